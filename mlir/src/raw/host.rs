@@ -1,0 +1,114 @@
+//! How MLIR comes to run Rust code: as a registered pass, or under mlir-opt's driver.
+//!
+//! Every call from C++ catches panics, since one that unwound into MLIR would end the process.
+
+use std::{
+    ffi::{c_char, c_void},
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use melior::ir::OperationRef;
+use mlir_sys::MlirOperation;
+
+use super::{Sink, bytes_of, capture, shim, string_ref};
+use crate::{OPTIONS, Options, Pass, Source};
+
+/// Runs on the pass's root operation, perhaps on several threads at once. `false` fails the pass.
+pub type Job<'a> = Box<dyn Fn(OperationRef) -> bool + Sync + 'a>;
+
+/// MLIR's `PassPluginLibraryInfo`.
+#[repr(C)]
+pub struct PluginInfo {
+    api_version: u32,
+    name: *const c_char,
+    version: *const c_char,
+    register: extern "C" fn(),
+}
+
+impl PluginInfo {
+    pub const NESTFUSE: Self = Self {
+        api_version: 1,
+        name: c"nestfuse".as_ptr(),
+        version: concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
+        register,
+    };
+}
+
+extern "C" fn register() {
+    let declare = |option: &crate::OptionHelp| shim::NamedText {
+        name: string_ref(option.name),
+        text: string_ref(option.help),
+    };
+    let options = OPTIONS.iter().map(declare).collect::<Vec<_>>().leak();
+    // SAFETY: the list is leaked and its strings are static, so they outlive the registry.
+    unsafe { shim::nestfuseRegisterPass(options.as_ptr(), options.len()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nestfuseJobFromOptions(
+    given: *const shim::NamedText,
+    count: usize,
+    sink: Sink,
+    output: *mut c_void,
+) -> *mut c_void {
+    // SAFETY: the shim passes `count` options, whose strings last for the call.
+    let given: Vec<[_; 2]> = unsafe {
+        let options = std::slice::from_raw_parts(given, count).iter();
+        options
+            .map(|it| [it.name, it.text].map(|text| String::from_utf8_lossy(bytes_of(text))))
+            .collect()
+    };
+    let made = catch_unwind(|| {
+        let pairs = given.iter().map(|[name, value]| (&**name, &**value));
+        Options::parse(pairs).and_then(Pass::new).map_err(|error| error.to_string())
+    });
+    match made.unwrap_or_else(|_| Err("internal error in nest-fuse".to_owned())) {
+        Ok(pass) => {
+            let job: Job = Box::new(move |root| {
+                pass.run(root);
+                true
+            });
+            Box::into_raw(Box::new(job)).cast()
+        }
+        Err(message) => {
+            // SAFETY: the shim gave both for this purpose.
+            unsafe { sink(string_ref(&message), output) };
+            std::ptr::null_mut()
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nestfuseJobRun(job: *const c_void, root: MlirOperation) -> bool {
+    // SAFETY: the shim passes a live `Job`, or null if its options were never set, and the root that
+    // the pass manager has given to this thread.
+    let (job, root) = unsafe { (job.cast::<Job>().as_ref(), OperationRef::from_raw(root)) };
+    job.is_some_and(|job| catch_unwind(AssertUnwindSafe(|| job(root))).unwrap_or(false))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nestfuseJobFree(job: *mut c_void) {
+    // SAFETY: the shim frees each job from `nestfuseJobFromOptions` once.
+    drop(unsafe { Box::from_raw(job.cast::<Job>()) });
+}
+
+/// Parses, verifies, runs `job` and prints, as mlir-opt does. Diagnostics go to standard error.
+pub fn drive(source: &Source, job: &Job) -> Option<String> {
+    let text = source.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&source.bytes);
+    // SAFETY: the strings and the job outlive the call, which does not keep them.
+    let (succeeded, output) = capture(|sink, output| unsafe {
+        let (text, name, job) =
+            (string_ref(text), string_ref(&source.name), std::ptr::from_ref(job).cast());
+        shim::nestfuseDrive(
+            text,
+            name,
+            source.allow_unregistered,
+            source.split,
+            source.remarks,
+            job,
+            sink,
+            output,
+        )
+    });
+    succeeded.then_some(output)
+}

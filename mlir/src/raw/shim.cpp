@@ -1,0 +1,222 @@
+// What MLIR's C API lacks: pass registration with options, remarks, memory effects, cloning under a
+// mapping, and mlir-opt's own driver. `shim.rs` declares these functions.
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/CAPI/Utils.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Remarks.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Support/ToolUtilities.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Threading.h"
+
+using namespace mlir;
+
+extern "C" {
+struct NestfuseOption {
+  MlirStringRef name, text;
+};
+
+// A job is Rust's closure over the pass's root operation.
+void *nestfuseJobFromOptions(const NestfuseOption *, size_t, MlirStringCallback, void *);
+bool nestfuseJobRun(const void *job, MlirOperation);
+void nestfuseJobFree(void *job);
+}
+
+namespace {
+using Declarations = ArrayRef<NestfuseOption>;
+
+class NestFuse : public PassWrapper<NestFuse, OperationPass<>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(NestFuse)
+
+  NestFuse(Declarations declarations, std::shared_ptr<void> job)
+      : declarations(declarations), job(std::move(job)) {
+    for (const NestfuseOption &option : declarations)
+      options.push_back(std::make_unique<Option<std::string>>(
+          *this, unwrap(option.name), llvm::cl::desc(unwrap(option.text))));
+  }
+  NestFuse(const NestFuse &other) : NestFuse(other.declarations, other.job) {}
+
+  StringRef getArgument() const override { return "nest-fuse"; }
+  StringRef getName() const override { return "NestFuse"; }
+  StringRef getDescription() const override {
+    return "Fuse, shift and interchange affine loop nests for high-level synthesis";
+  }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<affine::AffineDialect, memref::MemRefDialect>();
+  }
+
+  LogicalResult initializeOptions(StringRef text,
+                                  function_ref<LogicalResult(const Twine &)> refuse) override {
+    std::string message;
+    if (failed(Pass::initializeOptions(text, [&](const Twine &cause) {
+          message = StringRef(cause.str()).trim();
+          return failure();
+        }))) {
+      message += "; the options of nest-fuse are";
+      for (const NestfuseOption &option : declarations)
+        message += " " + unwrap(option.name).str();
+      return refuse(message);
+    }
+    // A printed pipeline spells an option that was not given as empty.
+    SmallVector<NestfuseOption> given;
+    for (auto [declaration, option] : llvm::zip(declarations, options))
+      if (!option->getValue().empty())
+        given.push_back({declaration.name, wrap(StringRef(option->getValue()))});
+    auto append = [](MlirStringRef part, void *all) { *static_cast<std::string *>(all) += unwrap(part); };
+    void *made = nestfuseJobFromOptions(given.data(), given.size(), append, &message);
+    if (!made)
+      return refuse(message);
+    job.reset(made, nestfuseJobFree);
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (!nestfuseJobRun(job.get(), wrap(getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  Declarations declarations;
+  std::vector<std::unique_ptr<Option<std::string>>> options;
+  std::shared_ptr<void> job;
+};
+
+struct DriverConfig : MlirOptMainConfig {
+  void showRemarks() { remarksAllFilterFlag = "nest-fuse"; }
+};
+} // namespace
+
+extern "C" {
+void nestfuseRegisterPass(const NestfuseOption *options, size_t count) {
+  registerPass([=] { return std::make_unique<NestFuse>(Declarations(options, count), nullptr); });
+}
+
+bool nestfuseDrive(MlirStringRef source, MlirStringRef name, bool unregistered, bool split,
+                   bool remarks, void *job, MlirStringCallback sink, void *output) {
+  DialectRegistry registry;
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+  registerPassManagerCLOptions();
+  DriverConfig config;
+  config.allowUnregisteredDialects(unregistered);
+  if (split)
+    config.splitInputFile().outputSplitMarker();
+  if (remarks)
+    config.showRemarks();
+  config.setPassPipelineSetupFn([&](PassManager &manager) {
+    manager.addPass(std::make_unique<NestFuse>(Declarations(), std::shared_ptr<void>(job, [](void *) {})));
+    return success();
+  });
+  detail::CallbackOstream stream(sink, output);
+  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(unwrap(source), unwrap(name));
+  return succeeded(MlirOptMain(stream, std::move(buffer), registry, config));
+}
+
+// Kinds: 0 passed, 1 missed, 2 analysis, 3 a warning.
+void nestfuseRemark(MlirLocation location, int kind, MlirStringRef name, MlirStringRef function,
+                    MlirStringRef message) {
+  if (kind == 3) {
+    emitWarning(unwrap(location), unwrap(message));
+    return;
+  }
+  auto options = remark::RemarkOpts::name(unwrap(name)).category("nest-fuse").function(unwrap(function));
+  auto emit = kind == 0 ? remark::passed : kind == 1 ? remark::missed : remark::analysis;
+  emit(unwrap(location), options) << unwrap(message);
+}
+
+// Reports each effect of the operation itself. Kinds: 0 read, 1 write or free, 2 allocate, 3 unknown.
+void nestfuseEffects(MlirOperation handle, void (*report)(void *, int, size_t), void *user) {
+  Operation *operation = unwrap(handle);
+  auto interface = dyn_cast<MemoryEffectOpInterface>(operation);
+  if (!interface) {
+    if (!operation->hasTrait<OpTrait::HasRecursiveMemoryEffects>())
+      report(user, 3, 0);
+    return;
+  }
+  SmallVector<MemoryEffects::EffectInstance> effects;
+  interface.getEffects(effects);
+  for (const auto &effect : effects) {
+    size_t at = llvm::find(operation->getOperands(), effect.getValue()) - operation->operand_begin();
+    if (isa<MemoryEffects::Allocate>(effect.getEffect()))
+      report(user, 2, 0);
+    else if (at == operation->getNumOperands())
+      report(user, 3, 0);
+    else
+      report(user, isa<MemoryEffects::Read>(effect.getEffect()) ? 0 : 1, at);
+  }
+}
+
+bool nestfuseIsStorable(MlirType type) {
+  return BaseMemRefType::isValidElementType(unwrap(type)) && !isa<BaseMemRefType>(unwrap(type));
+}
+
+// The bits of a constant number, or of each cell of a dense one. Integers are sign-extended.
+bool nestfuseNumbers(MlirAttribute handle, void (*report)(void *, int64_t), void *user) {
+  auto emit = [&](Attribute cell) {
+    auto real = dyn_cast<FloatAttr>(cell);
+    auto integer = dyn_cast<IntegerAttr>(cell);
+    if (!real && !integer)
+      return false;
+    APInt bits = real ? real.getValue().bitcastToAPInt() : integer.getValue();
+    if (bits.getBitWidth() > 64)
+      return false;
+    report(user, bits.getSExtValue());
+    return true;
+  };
+  auto dense = dyn_cast<DenseElementsAttr>(unwrap(handle));
+  if (!dense)
+    return emit(unwrap(handle));
+  return dense.isSplat() ? emit(dense.getSplatValue<Attribute>()) : llvm::all_of(dense.getValues<Attribute>(), emit);
+}
+
+void nestfusePrintPosition(MlirLocation location, MlirStringCallback sink, void *output) {
+  detail::CallbackOstream stream(sink, output);
+  if (auto found = unwrap(location)->findInstanceOf<FileLineColLoc>())
+    stream << found.getFilename().getValue() << ':' << found.getLine() << ':' << found.getColumn();
+  else
+    stream << unwrap(location);
+}
+
+IRMapping *nestfuseMappingNew() { return new IRMapping; }
+void nestfuseMappingFree(IRMapping *mapping) { delete mapping; }
+void nestfuseMapValue(IRMapping *mapping, MlirValue from, MlirValue to) { mapping->map(unwrap(from), unwrap(to)); }
+void nestfuseMapBlock(IRMapping *mapping, MlirBlock from, MlirBlock to) { mapping->map(unwrap(from), unwrap(to)); }
+MlirValue nestfuseLookup(IRMapping *mapping, MlirValue value) { return wrap(mapping->lookupOrDefault(unwrap(value))); }
+
+MlirOperation nestfuseClone(IRMapping *mapping, MlirOperation operation, bool regions) {
+  return wrap(regions ? unwrap(operation)->clone(*mapping) : unwrap(operation)->cloneWithoutRegions(*mapping));
+}
+
+// Gives `function` the body of `draft` if that verifies; else reports why, and changes nothing.
+bool nestfuseCommit(IRMapping *mapping, MlirOperation function, MlirOperation handle,
+                    MlirStringCallback sink, void *output) {
+  Operation *draft = unwrap(handle);
+  // A block may use a value that a block further down defines.
+  draft->walk([&](Operation *user) {
+    for (OpOperand &operand : user->getOpOperands())
+      operand.set(mapping->lookupOrDefault(operand.get()));
+  });
+  detail::CallbackOstream stream(sink, output);
+  uint64_t thread = llvm::get_threadid();
+  ScopedDiagnosticHandler quiet(draft->getContext(), [&](Diagnostic &diagnostic) {
+    if (llvm::get_threadid() != thread)
+      return failure();
+    stream << diagnostic;
+    return success();
+  });
+  if (failed(verify(draft)))
+    return false;
+  unwrap(function)->getRegion(0).takeBody(draft->getRegion(0));
+  return true;
+}
+}

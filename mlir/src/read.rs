@@ -1,0 +1,296 @@
+//! MLIR functions as `program` trees.
+
+use melior::ir::{
+    Attribute, BlockLike, BlockRef, OperationRef, RegionLike, Type as MlirType, Value, ValueLike,
+    attribute::{ArrayAttribute, FlatSymbolRefAttribute, StringAttribute, TypeAttribute},
+    operation::OperationLike,
+    r#type::FunctionType,
+};
+use nestfuse_program::{
+    Access, Block, Branch, Carried, Effects, Expr, Extreme, FloatPredicate, Function, Global,
+    IntegerPredicate, Kind, Loop, Merge, Node, Opcode, Operation, Origin, ValueId, Values,
+};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    raw::{affine, ir},
+    types::{read_literals, read_type},
+};
+
+/// The operation behind each [`Origin`].
+pub type Origins<'c> = Vec<OperationRef<'c, 'c>>;
+
+pub fn name_of(operation: OperationRef) -> String {
+    operation.name().as_string_ref().as_str().unwrap_or_default().to_owned()
+}
+
+pub fn blocks_of<'c>(operation: OperationRef<'c, 'c>) -> Vec<Vec<BlockRef<'c, 'c>>> {
+    let regions = (0..operation.region_count()).filter_map(|at| operation.region(at).ok());
+    regions
+        .map(|region| {
+            std::iter::successors(region.first_block(), |it| it.next_in_region()).collect()
+        })
+        .collect()
+}
+
+pub fn operations_of<'c>(block: BlockRef<'c, 'c>) -> impl Iterator<Item = OperationRef<'c, 'c>> {
+    std::iter::successors(block.first_operation(), |it| it.next_in_block()).map(ir::pin_operation)
+}
+
+pub fn arguments_of<'c>(block: BlockRef<'c, 'c>) -> Vec<Value<'c, 'c>> {
+    (0..block.argument_count()).filter_map(|at| Some(block.argument(at).ok()?.into())).collect()
+}
+
+fn text(operation: OperationRef, name: &str) -> Option<String> {
+    Some(StringAttribute::try_from(operation.attribute(name).ok()?).ok()?.value().to_owned())
+}
+
+fn symbol(operation: OperationRef, name: &str) -> Option<String> {
+    Some(FlatSymbolRefAttribute::try_from(operation.attribute(name).ok()?).ok()?.value().to_owned())
+}
+
+fn number(attribute: Attribute) -> Option<i64> {
+    ir::numbers(attribute)?.first().copied()
+}
+
+fn type_attribute<'c>(operation: OperationRef<'c, 'c>, name: &str) -> Option<MlirType<'c>> {
+    Some(TypeAttribute::try_from(operation.attribute(name).ok()?).ok()?.value())
+}
+
+/// A `memref.global`.
+pub fn read_global<'c>(operation: OperationRef<'c, 'c>) -> Option<Global> {
+    let of_type = read_type(type_attribute(operation, "type")?);
+    let cells = operation.attribute("initial_value").ok().zip(of_type.as_memref());
+    Some(Global {
+        name: text(operation, "sym_name")?,
+        constant: operation.has_attribute("constant"),
+        cells: cells.and_then(|(cells, array)| read_literals(cells, &array.element)),
+        of_type,
+    })
+}
+
+/// A `func.func` with a body, and the value behind each of its [`ValueId`]s.
+pub fn read_function<'c>(
+    operation: OperationRef<'c, 'c>,
+    origins: &mut Origins<'c>,
+) -> Option<(Function, Vec<Value<'c, 'c>>)> {
+    let body = blocks_of(operation).pop().filter(|blocks| !blocks.is_empty())?;
+    let signature = FunctionType::try_from(type_attribute(operation, "function_type")?).ok()?;
+    let mut reader = Reader {
+        origins,
+        values: Values::default(),
+        sources: Vec::new(),
+        ids: FxHashMap::default(),
+    };
+    let function = Function {
+        name: text(operation, "sym_name")?,
+        origin: reader.origin(operation),
+        public: text(operation, "sym_visibility").is_none_or(|it| it == "public"),
+        results: (0..signature.result_count())
+            .filter_map(|at| signature.result(at).ok())
+            .map(read_type)
+            .collect(),
+        blocks: body.into_iter().map(|block| reader.block(block)).collect(),
+        values: reader.values,
+    };
+    Some((function, reader.sources))
+}
+
+struct Reader<'a, 'c> {
+    origins: &'a mut Origins<'c>,
+    values: Values,
+    sources: Vec<Value<'c, 'c>>,
+    ids: FxHashMap<usize, ValueId>,
+}
+
+/// An operation with its values numbered.
+struct Parts<'c> {
+    operation: OperationRef<'c, 'c>,
+    origin: Origin,
+    operands: Vec<ValueId>,
+    results: Vec<ValueId>,
+}
+
+impl Parts<'_> {
+    fn map(&self, name: &str, first: usize) -> Option<(Vec<Expr>, usize)> {
+        affine::read_map(self.operation.attribute(name).ok()?, &self.operands[first..])
+    }
+
+    fn access(&self, array: usize) -> Option<Access> {
+        Some(Access { array: self.operands[array], subscripts: self.map("map", array + 1)?.0 })
+    }
+}
+
+impl<'c> Reader<'_, 'c> {
+    fn origin(&mut self, operation: OperationRef<'c, 'c>) -> Origin {
+        self.origins.push(operation);
+        Origin(self.origins.len() as u32 - 1)
+    }
+
+    fn ids<'v>(&mut self, values: impl IntoIterator<Item = Value<'c, 'v>>) -> Vec<ValueId> {
+        let id = |value: Value<'c, 'v>| {
+            *self.ids.entry(value.to_raw().ptr.addr()).or_insert_with(|| {
+                self.sources.push(ir::pin_value(value));
+                self.values.fresh(read_type(value.r#type()))
+            })
+        };
+        values.into_iter().map(id).collect()
+    }
+
+    fn block(&mut self, block: BlockRef<'c, 'c>) -> Block {
+        let arguments = self.ids(arguments_of(block));
+        Block {
+            arguments,
+            nodes: operations_of(block).map(|operation| self.node(operation)).collect(),
+        }
+    }
+
+    /// One region of an affine operation, without its terminator, and what that yields.
+    fn body(&mut self, operation: OperationRef<'c, 'c>, region: usize) -> (Block, Vec<ValueId>) {
+        let mut block =
+            blocks_of(operation)[region].first().map(|&it| self.block(it)).unwrap_or_default();
+        let yielded = block.nodes.pop().map(|it| it.operands().into_iter().copied().collect());
+        (block, yielded.unwrap_or_default())
+    }
+
+    fn node(&mut self, operation: OperationRef<'c, 'c>) -> Node {
+        let (name, origin) = (name_of(operation), self.origin(operation));
+        let (operands, results) =
+            (self.ids(operation.operands()), self.ids(operation.results().map(Value::from)));
+        let parts = Parts { operation, origin, operands, results };
+        let kind = self.affine(&name, &parts).unwrap_or_else(|| self.operation(name, parts));
+        Node { origin, kind }
+    }
+
+    fn affine(&mut self, name: &str, parts: &Parts<'c>) -> Option<Kind> {
+        let index = |extreme| {
+            Some(Kind::Index { result: parts.results[0], extreme, exprs: parts.map("map", 0)?.0 })
+        };
+        match name {
+            "affine.load" => {
+                Some(Kind::Load { result: parts.results[0], access: parts.access(0)? })
+            }
+            "affine.store" => {
+                Some(Kind::Store { value: parts.operands[0], access: parts.access(1)? })
+            }
+            "affine.apply" | "affine.min" => index(Extreme::Least),
+            "affine.max" => index(Extreme::Greatest),
+            "affine.for" => self.sequential(parts),
+            "affine.parallel" if parts.results.is_empty() => self.parallel(parts),
+            "affine.if" => self.branch(parts),
+            _ => None,
+        }
+    }
+
+    fn sequential(&mut self, parts: &Parts<'c>) -> Option<Kind> {
+        let (lower, taken) = parts.map("lowerBoundMap", 0)?;
+        let (upper, more) = parts.map("upperBoundMap", taken)?;
+        let step = number(parts.operation.attribute("step").ok()?)?;
+        let (Block { arguments, nodes }, yielded) = self.body(parts.operation, 0);
+        let carried = (yielded.into_iter().enumerate()).map(|(at, next)| Carried {
+            initial: parts.operands[taken + more + at],
+            argument: arguments[1 + at],
+            next,
+            result: parts.results[at],
+        });
+        let plain = Loop::new(arguments[0], lower, upper, nodes);
+        Some(Kind::For(Loop {
+            step,
+            carried: carried.collect(),
+            sources: vec![parts.origin],
+            ..plain
+        }))
+    }
+
+    /// One loop for each dimension.
+    fn parallel(&mut self, parts: &Parts<'c>) -> Option<Kind> {
+        let steps = ArrayAttribute::try_from(parts.operation.attribute("steps").ok()?).ok()?;
+        let steps: Vec<i64> =
+            (0..steps.len()).map(|at| number(steps.element(at).ok()?)).collect::<Option<_>>()?;
+        let grouped = |side: &str, first: usize| {
+            let (mut exprs, taken) = parts.map(&format!("{side}BoundsMap"), first)?;
+            let counts =
+                ir::numbers(parts.operation.attribute(&format!("{side}BoundsGroups")).ok()?)?;
+            let counts = counts.into_iter().cycle().take(steps.len());
+            Some((
+                counts
+                    .map(|count| exprs.drain(..count as usize).collect())
+                    .collect::<Vec<Vec<Expr>>>(),
+                taken,
+            ))
+        };
+        let (lowers, taken) = grouped("lower", 0).filter(|_| !steps.is_empty())?;
+        let (uppers, _) = grouped("upper", taken)?;
+        let (Block { arguments, mut nodes }, _) = self.body(parts.operation, 0);
+        for (at, (lower, upper)) in lowers.into_iter().zip(uppers).enumerate().rev() {
+            let plain = Loop::new(arguments[at], lower, upper, nodes);
+            let kind = Kind::For(Loop {
+                step: steps[at],
+                parallel: true,
+                sources: vec![parts.origin],
+                ..plain
+            });
+            nodes = vec![Node { origin: parts.origin, kind }];
+        }
+        Some(nodes.pop()?.kind)
+    }
+
+    fn branch(&mut self, parts: &Parts<'c>) -> Option<Kind> {
+        let conditions =
+            affine::read_set(parts.operation.attribute("condition").ok()?, &parts.operands)?;
+        let [(then, first), (otherwise, second)] =
+            [0, 1].map(|region| self.body(parts.operation, region));
+        let merges = parts.results.iter().enumerate().map(|(at, &result)| Merge {
+            then: first[at],
+            otherwise: second[at],
+            result,
+        });
+        Some(Kind::If(Branch {
+            conditions,
+            then: then.nodes,
+            otherwise: otherwise.nodes,
+            merges: merges.collect(),
+        }))
+    }
+
+    fn operation(&mut self, name: String, parts: Parts<'c>) -> Kind {
+        let regions = blocks_of(parts.operation).into_iter();
+        let regions = regions
+            .map(|blocks| blocks.into_iter().map(|block| self.block(block)).collect())
+            .collect();
+        let opcode = self.opcode(&name, &parts).unwrap_or(Opcode::Other);
+        let effects = match opcode {
+            // Its regions are all that it does, although it does not say so.
+            Opcode::While => Effects::default(),
+            // A transfer goes on after its operation, until a wait that does not name the arrays.
+            _ if name.contains(".dma_") => Effects { unknown: true, ..Effects::default() },
+            _ => ir::effects(parts.operation),
+        };
+        Kind::Operation(Operation {
+            name,
+            opcode,
+            operands: parts.operands,
+            results: parts.results,
+            regions,
+            effects,
+        })
+    }
+
+    fn opcode(&self, name: &str, parts: &Parts) -> Option<Opcode> {
+        let attribute = |name: &str| parts.operation.attribute(name).ok();
+        let predicate = || Some(number(attribute("predicate")?)? as usize);
+        Some(match name {
+            "arith.constant" => Opcode::Constant(
+                *read_literals(attribute("value")?, &self.values[parts.results[0]])?.first()?,
+            ),
+            "arith.cmpi" => Opcode::CompareIntegers(IntegerPredicate::from_repr(predicate()?)?),
+            "arith.cmpf" => Opcode::CompareFloats(FloatPredicate::from_repr(predicate()?)?),
+            "arith.truncf" if attribute("roundingmode").is_some() => return None,
+            "scf.for" if attribute("unsignedCmp").is_some() => return None,
+            "memref.get_global" => Opcode::GetGlobal(symbol(parts.operation, "name")?),
+            "func.call" => Opcode::Call(symbol(parts.operation, "callee")?),
+            "func.constant" => Opcode::AddressOf(symbol(parts.operation, "value")?),
+            _ => Opcode::named(name)?,
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! MLIR's types and constants as the tree's.
+
+use melior::ir::{Attribute, Type as MlirType, TypeLike, r#type::IntegerType};
+use nestfuse_program::{Literal, MemRef, Type};
+
+use crate::raw::ir;
+
+pub fn read_type(of_type: MlirType) -> Type {
+    let integer = IntegerType::try_from(of_type)
+        .ok()
+        .filter(|it| it.is_signless() && (1..=64).contains(&it.width()));
+    if let Some(integer) = integer {
+        Type::Integer(integer.width())
+    } else if of_type.is_index() {
+        Type::Index
+    } else if of_type.is_f32() {
+        Type::F32
+    } else if of_type.is_f64() {
+        Type::F64
+    } else if let Some(ir::MemRefParts { shape, element, layout, space }) =
+        ir::memref_parts(of_type)
+    {
+        let space = space.map(|it| it.to_string()).unwrap_or_default();
+        Type::MemRef(Box::new(MemRef { shape, element: read_type(element), layout, space }))
+    } else {
+        Type::Other { name: of_type.to_string(), storable: ir::is_storable(of_type) }
+    }
+}
+
+/// A number of type `element`, or the cells of a dense constant of such numbers.
+pub fn read_literals(attribute: Attribute, element: &Type) -> Option<Vec<Literal>> {
+    let literal: fn(i64) -> Literal = match element {
+        Type::F32 => |bits| Literal::F32(bits as u32),
+        Type::F64 => |bits| Literal::F64(bits as u64),
+        Type::Index | Type::Integer(_) => Literal::Integer,
+        Type::MemRef(_) | Type::Other { .. } => return None,
+    };
+    Some(ir::numbers(attribute)?.into_iter().map(literal).collect())
+}

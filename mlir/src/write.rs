@@ -1,0 +1,389 @@
+//! A `program` tree as the new body of its function.
+//!
+//! The body is built apart and verified before it replaces the old one, so a function is rewritten
+//! wholly or not at all. A node that equals the one that was read is cloned from its source, exactly.
+
+use melior::{
+    Context,
+    ir::{
+        Attribute, Block as MlirBlock, BlockLike, Identifier, Location, Operation as MlirOperation,
+        OperationRef, Region, RegionLike, Type as MlirType, Value, ValueLike,
+        attribute::{
+            ArrayAttribute, DenseElementsAttribute, DenseI32ArrayAttribute, IntegerAttribute,
+        },
+        operation::{OperationBuilder, OperationLike, OperationMutLike},
+        r#type::{IntegerType, MemRefType, RankedTensorType},
+    },
+};
+use nestfuse_program::{
+    Access, Block, Branch, Expr, Extreme, Function, Kind, Loop, Node, Operation, Origin, Type,
+    ValueId, Values,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use thiserror::Error;
+
+use crate::{
+    raw::{affine::Operands, ir},
+    read::{arguments_of, blocks_of, name_of},
+    types::read_type,
+};
+
+#[derive(Debug, Error)]
+pub enum WriteError {
+    #[error("{0}")]
+    Build(#[from] melior::Error),
+    #[error("no MLIR type is known for {0:?}")]
+    Type(Type),
+    #[error("the rewritten function does not verify: {0}")]
+    Invalid(String),
+}
+
+type Result<T> = std::result::Result<T, WriteError>;
+
+/// Replaces the body that `before` was read from with `after`. `sources` are the values of `before`.
+pub fn write_function<'c>(
+    before: &Function,
+    after: &Function,
+    sources: &[Value<'c, 'c>],
+    origins: &[OperationRef<'c, 'c>],
+) -> Result<()> {
+    let function = origins[before.origin.0 as usize];
+    let mut read = FxHashMap::default();
+    before.walk(&mut |node| _ = read.entry(node.origin).or_insert(node));
+    let types = sources.iter().map(|value| (read_type(value.r#type()), value.r#type())).collect();
+    ir::with_context(function, |context| {
+        let mut writer = Writer {
+            context,
+            origins,
+            sources,
+            read,
+            types,
+            values: &after.values,
+            symbols: symbols(after),
+            fresh: FxHashMap::default(),
+            mapping: ir::Mapping::new(),
+        };
+        let draft = writer.mapping.clone_operation(function, false);
+        writer.regions(function, &draft, std::slice::from_ref(&after.blocks))?;
+        writer.mapping.commit(function, draft).map_err(WriteError::Invalid)
+    })
+}
+
+/// The values that an affine map may take as symbols: those of the function's own blocks, and what
+/// is purely computed from them.
+fn symbols(function: &Function) -> FxHashSet<ValueId> {
+    let mut symbols = FxHashSet::default();
+    for Block { arguments, nodes } in &function.blocks {
+        symbols.extend(arguments.iter().chain(nodes.iter().flat_map(Node::results)));
+    }
+    function.walk(&mut |node| {
+        let mut invariant = node.is_pure();
+        node.for_each_use(&mut |value| invariant &= symbols.contains(&value));
+        if invariant {
+            symbols.extend(node.results());
+        }
+    });
+    symbols
+}
+
+struct Writer<'a, 'c> {
+    context: &'c Context,
+    origins: &'a [OperationRef<'c, 'c>],
+    sources: &'a [Value<'c, 'c>],
+    read: FxHashMap<Origin, &'a Node>,
+    types: FxHashMap<Type, MlirType<'c>>,
+    values: &'a Values,
+    symbols: FxHashSet<ValueId>,
+    fresh: FxHashMap<ValueId, Value<'c, 'c>>,
+    mapping: ir::Mapping,
+}
+
+/// An operation that is about to be built.
+struct Draft<'c> {
+    name: &'static str,
+    operands: Vec<ValueId>,
+    attributes: Vec<(&'static str, Attribute<'c>)>,
+    regions: Vec<Region<'c>>,
+}
+
+impl<'c> Writer<'_, 'c> {
+    fn source(&self, origin: Origin) -> OperationRef<'c, 'c> {
+        self.origins[origin.0 as usize]
+    }
+
+    fn define(&mut self, id: ValueId, value: Value<'c, '_>) {
+        match self.sources.get(id.0 as usize) {
+            Some(&source) => self.mapping.map(source, value),
+            None => drop(self.fresh.insert(id, ir::pin_value(value))),
+        }
+    }
+
+    fn lookup(&self, ids: &[ValueId]) -> Vec<Value<'c, 'c>> {
+        let value = |id: &ValueId| {
+            self.sources
+                .get(id.0 as usize)
+                .map_or_else(|| self.fresh[id], |&it| self.mapping.lookup(it))
+        };
+        ids.iter().map(value).collect()
+    }
+
+    fn write_type(&self, of_type: &Type) -> Result<MlirType<'c>> {
+        let known = self.types.get(of_type).copied();
+        match (known, of_type, of_type.as_memref().and_then(|it| it.static_shape())) {
+            (Some(known), ..) => Ok(known),
+            (_, Type::Index, _) => Ok(MlirType::index(self.context)),
+            (_, Type::MemRef(array), Some(shape)) => {
+                Ok(MemRefType::new(self.write_type(&array.element)?, &shape, None, None).into())
+            }
+            _ => Err(WriteError::Type(of_type.clone())),
+        }
+    }
+
+    /// An empty block that defines `arguments`.
+    fn open(
+        &mut self,
+        arguments: &[ValueId],
+        locations: impl Iterator<Item = Location<'c>>,
+    ) -> Result<MlirBlock<'c>> {
+        let block = MlirBlock::new(&[]);
+        for (&id, location) in arguments.iter().zip(locations) {
+            let argument = block.add_argument(self.write_type(&self.values[id])?, location);
+            self.define(id, argument);
+        }
+        Ok(block)
+    }
+
+    /// Fills the empty regions of `copy`, a copy of `source`.
+    fn regions(
+        &mut self,
+        source: OperationRef<'c, 'c>,
+        copy: &MlirOperation<'c>,
+        regions: &[Vec<Block>],
+    ) -> Result<()> {
+        for (at, (blocks, sources)) in regions.iter().zip(blocks_of(source)).enumerate() {
+            let mut opened = Vec::new();
+            for (block, source) in blocks.iter().zip(sources) {
+                let new = self.open(
+                    &block.arguments,
+                    arguments_of(source).into_iter().map(ir::argument_location),
+                )?;
+                let new = copy.region(at)?.append_block(new);
+                self.mapping.map_block(&source, &new);
+                opened.push(new);
+            }
+            for (block, new) in blocks.iter().zip(opened) {
+                self.nodes(&block.nodes, &new)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The region of an affine operation.
+    fn body(
+        &mut self,
+        origin: Origin,
+        arguments: &[ValueId],
+        nodes: &[Node],
+        yielded: Vec<ValueId>,
+    ) -> Result<Region<'c>> {
+        let (region, location) = (Region::new(), self.source(origin).location());
+        let block = region.append_block(self.open(arguments, std::iter::repeat(location))?);
+        self.nodes(nodes, &block)?;
+        block.append_operation(
+            OperationBuilder::new("affine.yield", location)
+                .add_operands(&self.lookup(&yielded))
+                .build()?,
+        );
+        Ok(region)
+    }
+
+    fn nodes(&mut self, nodes: &[Node], block: &MlirBlock<'c>) -> Result<()> {
+        for node in nodes {
+            let source = self.source(node.origin);
+            let operation = match &node.kind {
+                _ if self.read.get(&node.origin) == Some(&node) => {
+                    self.mapping.clone_operation(source, true)
+                }
+                Kind::Operation(operation) if operation.name == name_of(source) => {
+                    self.copy(source, operation)?
+                }
+                _ => self.build(node)?,
+            };
+            let operation = block.append_operation(operation);
+            for (&id, result) in node.results().into_iter().zip(operation.results()) {
+                self.define(id, result.into());
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(
+        &mut self,
+        source: OperationRef<'c, 'c>,
+        operation: &Operation,
+    ) -> Result<MlirOperation<'c>> {
+        let mut copy = self.mapping.clone_operation(source, false);
+        copy.set_operands(&self.lookup(&operation.operands));
+        self.regions(source, &copy, &operation.regions)?;
+        Ok(copy)
+    }
+
+    /// Builds a node anew. It takes the location of its sources, and their discardable attributes.
+    fn build(&mut self, node: &Node) -> Result<MlirOperation<'c>> {
+        let (draft, mut origins) = (self.draft(node)?, vec![node.origin]);
+        if let Kind::For(Loop { sources, .. }) = &node.kind {
+            origins.extend(sources);
+        }
+        let sources: Vec<_> = origins.into_iter().map(|origin| self.source(origin)).collect();
+        let locations: Vec<_> = sources.iter().map(|source| source.location()).collect();
+        let results = node
+            .results()
+            .into_iter()
+            .map(|&id| self.write_type(&self.values[id]))
+            .collect::<Result<Vec<_>>>()?;
+        let attributes: Vec<_> = draft
+            .attributes
+            .iter()
+            .map(|&(name, it)| (Identifier::new(self.context, name), it))
+            .collect();
+        let mut operation =
+            OperationBuilder::new(draft.name, ir::fused_location(self.context, &locations))
+                .add_operands(&self.lookup(&draft.operands))
+                .add_results(&results)
+                .add_attributes(&attributes)
+                .add_regions_vec(draft.regions)
+                .build()?;
+        let alike = |source: &&OperationRef| {
+            matches!(node.kind, Kind::For(_)) || name_of(**source) == draft.name
+        };
+        for source in sources.iter().filter(alike).rev() {
+            for at in 0..source.discardable_attribute_count() {
+                let (name, attribute) = source.discardable_attribute_at(at)?;
+                operation.set_discardable_attribute(
+                    name.as_string_ref().as_str().map_err(melior::Error::from)?,
+                    attribute,
+                );
+            }
+        }
+        Ok(operation)
+    }
+
+    fn operands<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Operands {
+        Operands::of(self.context, exprs, |value| self.symbols.contains(&value))
+    }
+
+    fn mapped(&self, name: &'static str, leading: &[ValueId], exprs: &[Expr]) -> Draft<'c> {
+        let operands = self.operands(exprs);
+        let attributes = vec![("map", operands.map(exprs))];
+        Draft {
+            name,
+            operands: [leading, &operands.values].concat(),
+            attributes,
+            regions: Vec::new(),
+        }
+    }
+
+    fn draft(&mut self, node: &Node) -> Result<Draft<'c>> {
+        Ok(match &node.kind {
+            Kind::Load { access: Access { array, subscripts }, .. } => {
+                self.mapped("affine.load", &[*array], subscripts)
+            }
+            Kind::Store { value, access: Access { array, subscripts } } => {
+                self.mapped("affine.store", &[*value, *array], subscripts)
+            }
+            Kind::Index { exprs, .. } if exprs.len() == 1 => {
+                self.mapped("affine.apply", &[], exprs)
+            }
+            Kind::Index { exprs, extreme: Extreme::Least, .. } => {
+                self.mapped("affine.min", &[], exprs)
+            }
+            Kind::Index { exprs, extreme: Extreme::Greatest, .. } => {
+                self.mapped("affine.max", &[], exprs)
+            }
+            Kind::For(affine) => self.affine_loop(node, affine)?,
+            Kind::If(branch) => self.branch(node.origin, branch)?,
+            // The optimiser makes no other operation from nothing.
+            Kind::Operation(_) => {
+                let attributes = vec![(
+                    "operandSegmentSizes",
+                    DenseI32ArrayAttribute::new(self.context, &[0, 0]).into(),
+                )];
+                Draft {
+                    name: "memref.alloca",
+                    operands: Vec::new(),
+                    attributes,
+                    regions: Vec::new(),
+                }
+            }
+        })
+    }
+
+    fn affine_loop(&mut self, node: &Node, affine: &Loop) -> Result<Draft<'c>> {
+        let (lower, upper) = (self.operands(&affine.lower), self.operands(&affine.upper));
+        let initial: Vec<ValueId> = affine.carried.iter().map(|carried| carried.initial).collect();
+        let (lower_map, upper_map) = (lower.map(&affine.lower), upper.map(&affine.upper));
+        let integer = |bits: u32, number: i64| {
+            IntegerAttribute::new(IntegerType::new(self.context, bits).into(), number).into()
+        };
+        let (name, attributes) = if affine.parallel {
+            let tensor =
+                RankedTensorType::new(&[1], IntegerType::new(self.context, 32).into(), None).into();
+            let group = |exprs: &[Expr]| {
+                DenseElementsAttribute::new(tensor, &[integer(32, exprs.len() as i64)])
+            };
+            let attributes = vec![
+                ("lowerBoundsMap", lower_map),
+                ("upperBoundsMap", upper_map),
+                ("lowerBoundsGroups", group(&affine.lower)?.into()),
+                ("upperBoundsGroups", group(&affine.upper)?.into()),
+                ("steps", ArrayAttribute::new(self.context, &[integer(64, affine.step)]).into()),
+                ("reductions", ArrayAttribute::new(self.context, &[]).into()),
+            ];
+            ("affine.parallel", attributes)
+        } else {
+            let segments =
+                [&lower.values, &upper.values, &initial].map(|values| values.len() as i32);
+            let attributes = vec![
+                ("lowerBoundMap", lower_map),
+                ("upperBoundMap", upper_map),
+                ("step", IntegerAttribute::new(MlirType::index(self.context), affine.step).into()),
+                (
+                    "operandSegmentSizes",
+                    DenseI32ArrayAttribute::new(self.context, &segments).into(),
+                ),
+            ];
+            ("affine.for", attributes)
+        };
+        let arguments: Vec<ValueId> = node.arguments().into_iter().copied().collect();
+        let yielded = affine.carried.iter().map(|carried| carried.next).collect();
+        let regions = vec![self.body(node.origin, &arguments, &affine.body, yielded)?];
+        Ok(Draft {
+            name,
+            operands: [lower.values, upper.values, initial].concat(),
+            attributes,
+            regions,
+        })
+    }
+
+    fn branch(&mut self, origin: Origin, branch: &Branch) -> Result<Draft<'c>> {
+        let operands = self.operands(branch.conditions.iter().map(|condition| &condition.expr));
+        let then =
+            self.body(origin, &[], &branch.then, branch.merges.iter().map(|it| it.then).collect())?;
+        let otherwise = match branch.otherwise.is_empty() && branch.merges.is_empty() {
+            true => Region::new(),
+            false => self.body(
+                origin,
+                &[],
+                &branch.otherwise,
+                branch.merges.iter().map(|it| it.otherwise).collect(),
+            )?,
+        };
+        let attributes = vec![("condition", operands.set(&branch.conditions))];
+        Ok(Draft {
+            name: "affine.if",
+            operands: operands.values,
+            attributes,
+            regions: vec![then, otherwise],
+        })
+    }
+}

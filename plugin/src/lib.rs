@@ -1,0 +1,8 @@
+//! `libnestfuse.so`: the entry point that `mlir-opt --load-pass-plugin` looks for.
+
+use nestfuse_mlir::PluginInfo;
+
+#[unsafe(no_mangle)]
+pub extern "C" fn mlirGetPassPluginInfo() -> PluginInfo {
+    PluginInfo::NESTFUSE
+}

@@ -1,0 +1,12 @@
+//! The two embedded networks that guide the search: one orders nests, one picks shifts and interchanges.
+//!
+//! Inference is plain ndarray. A network only ranks legal choices, so no weights can make a result wrong.
+
+pub mod moves;
+pub mod order;
+mod parameters;
+pub mod tensor_file;
+mod weights;
+
+pub use parameters::{Layout, NORM_EPSILON, Parameters, log_softmax};
+pub use weights::{Networks, Weights, WeightsError};

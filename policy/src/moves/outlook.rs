@@ -1,0 +1,108 @@
+//! What an orientation means for the statements that are still to come.
+//!
+//! For each dependence, two boxes are laid over each other as closely as its distance allows. The
+//! room that they waste is summed along the worst chain, each later statement facing its best way.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use nestfuse_schedule::search::{Orientation, Placement, Problem, UNBOUNDED};
+
+/// How many orientations of a very deep statement are looked at.
+const DEEP_ORIENTATIONS: usize = 6;
+
+/// Wasted points over those of the largest statement: if any loop may be innermost, and if a
+/// recurrence there counts as waste too.
+pub type Waste = [f64; 2];
+
+pub struct Outlook {
+    largest: f64,
+    /// For each statement and counter, the cycles lost if it is innermost.
+    pub recurrences: Vec<Vec<f64>>,
+    known: RefCell<BTreeMap<(usize, Orientation), Waste>>,
+}
+
+impl Outlook {
+    pub fn of(problem: &Problem) -> Self {
+        let of_item = |at: usize| {
+            (0..problem.items[at].depth).map(|it| problem.pricing.recurrence(at, it)).collect()
+        };
+        Self {
+            largest: problem
+                .items
+                .iter()
+                .map(|item| item.extents[0].box_points())
+                .fold(1.0, f64::max),
+            recurrences: (0..problem.items.len()).map(of_item).collect(),
+            known: RefCell::default(),
+        }
+    }
+
+    pub fn largest(&self) -> f64 {
+        self.largest
+    }
+
+    pub fn recurrence(&self, statement: usize, counter: Option<usize>) -> f64 {
+        counter.map_or(0.0, |counter| self.recurrences[statement][counter])
+    }
+
+    pub fn after(&self, problem: &Problem, statement: usize, orientation: Orientation) -> Waste {
+        if let Some(&known) = self.known.borrow().get(&(statement, orientation)) {
+            return known;
+        }
+        let mut worst: Waste = [0.0; 2];
+        for &at in &problem.items[statement].links {
+            let link = &problem.links[at];
+            if !link.orders || link.target <= statement {
+                continue;
+            }
+            let (target, mut best) = (&problem.items[link.target], [f64::INFINITY; 2]);
+            let count = if target.sampled { DEEP_ORIENTATIONS } else { usize::MAX };
+            for &theirs in target.orientations.iter().take(count) {
+                let pair = self.pair(problem, at, orientation, theirs);
+                let later = self.after(problem, link.target, theirs);
+                let stalls =
+                    self.recurrence(link.target, theirs.counter(problem.depth - 1)).min(1.0);
+                best = [best[0].min(pair + later[0]), best[1].min(pair + later[1] + stalls)];
+            }
+            worst = [worst[0].max(best[0]), worst[1].max(best[1])];
+        }
+        self.known.borrow_mut().insert((statement, orientation), worst);
+        worst
+    }
+
+    /// The room that the two ends of a link waste in one box.
+    fn pair(
+        &self,
+        problem: &Problem,
+        link: usize,
+        source: Orientation,
+        target: Orientation,
+    ) -> f64 {
+        let placed = |statement: usize, orientation: Orientation| {
+            problem.items[statement].extents[0]
+                .placed(&Placement { orientation, ..Placement::default() })
+        };
+        let (first, second) = (
+            placed(problem.links[link].source, source),
+            placed(problem.links[link].target, target),
+        );
+        let distance = problem.distance(link, source, target);
+        let lag = |at: usize| match distance[at] {
+            UNBOUNDED => first.length(at),
+            least => second.least[at] - first.least[at] - least,
+        };
+        let side =
+            |at: usize, lag: i64| first.length(at).max(lag.max(0) + second.length(at)) as f64;
+        // It trails in every dimension up to `level`, and by one more there if that frees the rest.
+        let volume = |level: usize| -> f64 {
+            let tight = |at: usize| (0..at).all(|outer| lag(outer) >= 0);
+            let stuck = (level + 1..problem.depth).any(|at| tight(at) && lag(at) > 0);
+            let trail = |at: usize| {
+                if at <= level && tight(at) { lag(at) + i64::from(at == level && stuck) } else { 0 }
+            };
+            (0..problem.depth).map(|at| side(at, trail(at))).product()
+        };
+        let least = (0..problem.depth).map(volume).fold(f64::INFINITY, f64::min);
+        ((least - first.box_points().max(second.box_points())) / self.largest).min(2.0)
+    }
+}

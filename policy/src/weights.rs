@@ -1,0 +1,173 @@
+//! Weights files, and the two that are embedded.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+use thiserror::Error;
+
+use crate::{
+    Layout, Parameters,
+    moves::{MoveNetwork, MoveSizes},
+    order::{OrderNetwork, OrderSizes},
+    tensor_file::{self, FileError},
+};
+
+/// It covers the features too: weights mean nothing without the inputs that they were trained on.
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    order: Option<OrderSizes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    moves: Option<MoveSizes>,
+}
+
+#[derive(Debug, Error)]
+pub enum WeightsError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("it holds neither network")]
+    Empty,
+    #[error("the order network's heads do not divide its embedding")]
+    Heads,
+    #[error("tensor `{0}` is missing")]
+    Missing(String),
+    #[error("tensor `{name}` has shape {found:?}, but the network needs {needed:?}")]
+    Shape { name: String, found: (usize, usize), needed: (usize, usize) },
+    #[error("tensor `{0}` belongs to no network")]
+    Unknown(String),
+}
+
+/// The contents of one file: either network, or both.
+#[derive(Clone, Debug, Default)]
+pub struct Weights {
+    pub order: Option<OrderNetwork>,
+    pub moves: Option<MoveNetwork>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Networks {
+    pub order: OrderNetwork,
+    pub moves: MoveNetwork,
+}
+
+impl Weights {
+    pub fn decode(bytes: &[u8]) -> Result<Self, WeightsError> {
+        let (Header { order, moves }, mut all) = tensor_file::decode(VERSION, bytes)?;
+        let mut weights = Self::default();
+        if let Some(sizes) = order {
+            if !sizes.is_consistent() {
+                return Err(WeightsError::Heads);
+            }
+            weights.order =
+                Some(OrderNetwork { sizes, parameters: take(&mut all, sizes.layout())? });
+        }
+        if let Some(sizes) = moves {
+            weights.moves =
+                Some(MoveNetwork { sizes, parameters: take(&mut all, sizes.layout())? });
+        }
+        match all.0.into_keys().next() {
+            _ if order.is_none() && moves.is_none() => Err(WeightsError::Empty),
+            Some(name) => Err(WeightsError::Unknown(name)),
+            None => Ok(weights),
+        }
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>, FileError> {
+        let (order, moves) = (self.order.as_ref(), self.moves.as_ref());
+        let parts =
+            order.map(|it| &it.parameters).into_iter().chain(moves.map(|it| &it.parameters));
+        let all = Parameters(parts.flat_map(|part| part.0.clone()).collect());
+        let header = Header { order: order.map(|it| it.sizes), moves: moves.map(|it| it.sizes) };
+        tensor_file::encode(VERSION, header, &all)
+    }
+}
+
+fn take(all: &mut Parameters, layout: Layout) -> Result<Parameters, WeightsError> {
+    let taken = layout.0.into_iter().map(|(name, needed)| match all.0.remove(&name) {
+        Some(matrix) if matrix.dim() == needed => Ok((name, matrix)),
+        Some(matrix) => Err(WeightsError::Shape { name, found: matrix.dim(), needed }),
+        None => Err(WeightsError::Missing(name)),
+    });
+    Ok(Parameters(taken.collect::<Result<_, _>>()?))
+}
+
+impl Networks {
+    pub fn embedded() -> Self {
+        static EMBEDDED: LazyLock<Networks> = LazyLock::new(|| {
+            let read =
+                |bytes: &[u8]| Weights::decode(bytes).expect("a test reads the embedded weights");
+            let order = read(include_bytes!("../weights/order.safetensors")).order;
+            let moves = read(include_bytes!("../weights/moves.safetensors")).moves;
+            let (order, moves) = order.zip(moves).expect("each file holds its network");
+            Networks { order, moves }
+        });
+        EMBEDDED.clone()
+    }
+
+    /// Replaces the networks that `weights` holds.
+    pub fn with(self, weights: Weights) -> Self {
+        Self {
+            order: weights.order.unwrap_or(self.order),
+            moves: weights.moves.unwrap_or(self.moves),
+        }
+    }
+
+    /// The same networks as they are before any training.
+    pub fn untrained(mut self, seed: u64) -> Self {
+        self.order.parameters = self.order.sizes.layout().initialise(seed);
+        self.moves.parameters = self.moves.sizes.layout().initialise(seed);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(spoil: impl FnOnce(&mut Parameters)) -> String {
+        let mut moves = Networks::embedded().moves;
+        spoil(&mut moves.parameters);
+        let bytes = Weights { order: None, moves: Some(moves) }.encode().unwrap();
+        Weights::decode(&bytes).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn both_networks_survive_one_file() {
+        let Networks { order, moves } = Networks::embedded();
+        let bytes =
+            Weights { order: Some(order.clone()), moves: Some(moves.clone()) }.encode().unwrap();
+        let read = Weights::decode(&bytes).unwrap();
+        assert_eq!(read.order.unwrap().parameters, order.parameters);
+        assert_eq!(read.moves.unwrap().parameters, moves.parameters);
+        assert!(bytes.len() < 4_000_000);
+    }
+
+    #[test]
+    fn a_spoilt_tensor_is_named() {
+        let name = "moves.score.bias";
+        let expect = |cause: &str, spoil: &dyn Fn(&mut Parameters)| {
+            let message = refusal(spoil);
+            assert!(message.contains(name) && message.contains(cause), "{message}");
+        };
+        expect("not finite", &|all| all.0.get_mut(name).unwrap().fill(f32::NAN));
+        expect("missing", &|all| drop(all.0.remove(name)));
+        expect("shape (2, 2)", &|all| {
+            drop(all.0.insert(name.into(), ndarray::Array2::zeros((2, 2))))
+        });
+    }
+
+    #[test]
+    fn no_truncation_is_accepted() {
+        let bytes = include_bytes!("../weights/order.safetensors");
+        assert!((0..bytes.len()).step_by(37).all(|end| Weights::decode(&bytes[..end]).is_err()));
+    }
+
+    #[test]
+    fn a_later_version_is_refused() {
+        let header = Header { order: None, moves: None };
+        let bytes = tensor_file::encode(VERSION + 1, header, &Parameters::default()).unwrap();
+        assert!(Weights::decode(&bytes).unwrap_err().to_string().contains("format version 2"));
+    }
+}

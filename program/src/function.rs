@@ -1,0 +1,80 @@
+//! Modules, functions and the table of their values.
+
+use crate::{Block, Literal, Node, Origin, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ValueId(pub u32);
+
+/// The type of each value of one function.
+#[derive(Clone, Debug, Default)]
+pub struct Values(Vec<Type>);
+
+impl Values {
+    pub fn fresh(&mut self, of_type: Type) -> ValueId {
+        self.0.push(of_type);
+        ValueId(self.0.len() as u32 - 1)
+    }
+
+    /// The value that [`Self::fresh`] will give next.
+    pub fn end(&self) -> ValueId {
+        ValueId(self.0.len() as u32)
+    }
+}
+
+impl std::ops::Index<ValueId> for Values {
+    type Output = Type;
+
+    fn index(&self, value: ValueId) -> &Type {
+        &self.0[value.0 as usize]
+    }
+}
+
+/// A function with a body.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub origin: Origin,
+    pub public: bool,
+    pub results: Vec<Type>,
+    /// The entry block comes first.
+    pub blocks: Vec<Block>,
+    pub values: Values,
+}
+
+impl Function {
+    pub fn arguments(&self) -> &[ValueId] {
+        &self.blocks[0].arguments
+    }
+
+    /// Visits every node, parents first.
+    pub fn walk<'tree>(&'tree self, visit: &mut impl FnMut(&'tree Node)) {
+        self.blocks.iter().for_each(|block| crate::walk(&block.nodes, visit));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Global {
+    pub name: String,
+    pub of_type: Type,
+    pub constant: bool,
+    /// The initial cells in row-major order, or one for all of them; `None` if they are not given.
+    pub cells: Option<Vec<Literal>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub functions: Vec<Function>,
+    pub globals: Vec<Global>,
+    /// `file:line:column` for each [`Origin`].
+    pub locations: Vec<String>,
+}
+
+impl Module {
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.name == name)
+    }
+
+    pub fn location(&self, origin: Origin) -> &str {
+        &self.locations[origin.0 as usize]
+    }
+}

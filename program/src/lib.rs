@@ -1,0 +1,30 @@
+//! An owned tree of loops and typed operations, with the analyses that need nothing but the tree.
+//!
+//! The tree is in SSA form. Affine loops, conditions and accesses have nodes of their own; all else
+//! is an [`Operation`], which is opaque but for its memory effects unless its [`Opcode`] says more.
+
+mod calls;
+mod expr;
+mod function;
+mod indices;
+mod memory;
+mod node;
+mod opcode;
+mod profile;
+mod traverse;
+mod types;
+
+pub use calls::Calls;
+pub use expr::{Atom, Condition, Expr, Operator};
+pub use function::{Function, Global, Module, ValueId, Values};
+pub use indices::Indices;
+pub use memory::{Memory, Overlap, Place, Touch};
+pub use node::{
+    Access, Block, Branch, Carried, Effects, Extreme, Kind, Loop, Merge, Node, Operation, Origin,
+};
+pub use opcode::{
+    Cast, FloatOp, FloatPredicate, IntegerOp, IntegerPredicate, Literal, Opcode, View,
+};
+pub use profile::{BodyRuns, Profile, Sizes, sample_trips};
+pub use traverse::{copy, free_values, remove_unused, walk, walk_mut};
+pub use types::{Layout, MemRef, Type};

@@ -1,0 +1,187 @@
+//! The nodes of the tree.
+
+use crate::{Condition, Expr, Opcode, ValueId};
+
+/// The source operation that a node was read from, or made for. It gives the node its location.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin(pub u32);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub origin: Origin,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    For(Loop),
+    If(Branch),
+    Load {
+        result: ValueId,
+        access: Access,
+    },
+    Store {
+        value: ValueId,
+        access: Access,
+    },
+    /// The least or the greatest of `exprs`; with one of them, `affine.apply`.
+    Index {
+        result: ValueId,
+        extreme: Extreme,
+        exprs: Vec<Expr>,
+    },
+    Operation(Operation),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extreme {
+    Least,
+    Greatest,
+}
+
+/// Runs `counter` from the greatest of `lower` up to, and without, the least of `upper`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loop {
+    pub counter: ValueId,
+    pub lower: Vec<Expr>,
+    pub upper: Vec<Expr>,
+    pub step: i64,
+    /// One dimension of an `affine.parallel`.
+    pub parallel: bool,
+    pub carried: Vec<Carried>,
+    pub body: Vec<Node>,
+    /// The source loops that this one stands for, whose locations and attributes it takes.
+    pub sources: Vec<Origin>,
+}
+
+/// One of a loop's `iter_args`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Carried {
+    pub initial: ValueId,
+    pub argument: ValueId,
+    pub next: ValueId,
+    pub result: ValueId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Branch {
+    pub conditions: Vec<Condition>,
+    pub then: Vec<Node>,
+    pub otherwise: Vec<Node>,
+    pub merges: Vec<Merge>,
+}
+
+/// One result of a branch, and the value that each side yields for it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Merge {
+    pub then: ValueId,
+    pub otherwise: ValueId,
+    pub result: ValueId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub array: ValueId,
+    pub subscripts: Vec<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Operation {
+    pub name: String,
+    pub opcode: Opcode,
+    pub operands: Vec<ValueId>,
+    pub results: Vec<ValueId>,
+    pub regions: Vec<Vec<Block>>,
+    pub effects: Effects,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Block {
+    pub arguments: Vec<ValueId>,
+    pub nodes: Vec<Node>,
+}
+
+/// What an operation does to memory itself, apart from what its regions do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Effects {
+    /// The positions of the operands that it reads.
+    pub reads: Vec<usize>,
+    /// The positions of the operands that it writes or frees.
+    pub writes: Vec<usize>,
+    pub allocates: bool,
+    /// It may do anything.
+    pub unknown: bool,
+}
+
+impl Loop {
+    pub fn new(counter: ValueId, lower: Vec<Expr>, upper: Vec<Expr>, body: Vec<Node>) -> Self {
+        let (carried, sources) = (Vec::new(), Vec::new());
+        Self { counter, lower, upper, step: 1, parallel: false, carried, body, sources }
+    }
+
+    /// The first value and the number of iterations, if the bounds are constants.
+    pub fn constant_range(&self) -> Option<(i64, u64)> {
+        let constants =
+            |exprs: &[Expr]| exprs.iter().map(Expr::as_constant).collect::<Option<Vec<_>>>();
+        let (lower, upper) = (constants(&self.lower)?, constants(&self.upper)?);
+        let (first, end) = (lower.into_iter().max()?, upper.into_iter().min()?);
+        Some((first, end.max(first).abs_diff(first).div_ceil(self.step.unsigned_abs())))
+    }
+}
+
+impl Node {
+    pub fn apply(origin: Origin, result: ValueId, expr: Expr) -> Self {
+        Self { origin, kind: Kind::Index { result, extreme: Extreme::Least, exprs: vec![expr] } }
+    }
+
+    pub fn branch(
+        origin: Origin,
+        conditions: Vec<Condition>,
+        then: Vec<Self>,
+        otherwise: Vec<Self>,
+    ) -> Self {
+        Self { origin, kind: Kind::If(Branch { conditions, then, otherwise, merges: Vec::new() }) }
+    }
+
+    pub fn alloca(origin: Origin, result: ValueId) -> Self {
+        let operation = Operation {
+            name: "memref.alloca".to_owned(),
+            opcode: Opcode::Alloca,
+            operands: Vec::new(),
+            results: vec![result],
+            regions: Vec::new(),
+            effects: Effects { allocates: true, ..Effects::default() },
+        };
+        Self { origin, kind: Kind::Operation(operation) }
+    }
+
+    pub fn as_operation(&self) -> Option<&Operation> {
+        if let Kind::Operation(operation) = &self.kind { Some(operation) } else { None }
+    }
+
+    /// Whether it only computes its results from its operands.
+    pub fn is_pure(&self) -> bool {
+        match &self.kind {
+            Kind::Index { .. } => true,
+            Kind::Operation(operation) => {
+                operation.effects == Effects::default()
+                    && operation.regions.is_empty()
+                    && !operation.results.is_empty()
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it is an affine loop or an `scf` one.
+    pub fn is_loop(&self) -> bool {
+        matches!(self.kind, Kind::For(_))
+            || self
+                .as_operation()
+                .is_some_and(|it| matches!(it.opcode, Opcode::For | Opcode::While))
+    }
+
+    /// Whether there is a loop at any depth below it.
+    pub fn holds_loop(&self) -> bool {
+        self.bodies().into_iter().flatten().any(|inner| inner.is_loop() || inner.holds_loop())
+    }
+}

@@ -1,0 +1,250 @@
+//! How often each body of a tree runs, in time that does not grow with the bounds.
+//!
+//! A loop whose counter steers nothing below it is multiplied out. Any other is walked: wholly if it
+//! is short, and else at its ends, where borders lie, and at evenly spread points between them.
+
+use std::cell::Cell;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Condition, Expr, Extreme, Indices, Kind, Loop, Node, Opcode, ValueId, walk};
+
+/// Values for the sizes that are known only at run time.
+#[derive(Clone, Debug, Default)]
+pub struct Sizes {
+    given: FxHashMap<ValueId, i64>,
+    mirrored: bool,
+}
+
+impl Sizes {
+    /// Unknown sizes are costed between 48 and 112, twice. The second time their order is reversed,
+    /// so that a schedule cannot win by the luck of which size is the larger.
+    pub fn nominal() -> [Self; 2] {
+        [false, true].map(|mirrored| Self { given: FxHashMap::default(), mirrored })
+    }
+
+    pub fn set(&mut self, value: ValueId, size: i64) {
+        self.given.insert(value, size);
+    }
+
+    pub fn get(&self, value: ValueId) -> i64 {
+        let offset = i64::from(value.0) * 23 % 65;
+        let nominal = if self.mirrored { 112 - offset } else { 48 + offset };
+        self.given.get(&value).copied().unwrap_or(nominal)
+    }
+
+    /// Puts the counter of `enclosing` at the middle of its range.
+    pub fn enter(&mut self, enclosing: &Loop, indices: &Indices) {
+        let at =
+            |expr: &Expr| indices.resolve(expr).evaluate(&|value| self.get(value)).unwrap_or(0);
+        let first = enclosing.lower.iter().map(at).max().unwrap_or(0);
+        let end = enclosing.upper.iter().map(at).min().unwrap_or(0);
+        self.set(enclosing.counter, first.midpoint(end.saturating_sub(1)));
+    }
+}
+
+/// How often a list of nodes runs, and the same for the bodies of each of them.
+#[derive(Clone, Debug)]
+pub struct BodyRuns {
+    pub times: f64,
+    pub below: Vec<Vec<BodyRuns>>,
+}
+
+pub struct Profile {
+    pub runs: BodyRuns,
+    /// A trip count depended on data, or on a size that was not given.
+    pub assumed: bool,
+}
+
+/// A node reduced to what steers it.
+enum Control {
+    Loop {
+        counter: ValueId,
+        lower: Vec<Expr>,
+        upper: Vec<Expr>,
+        step: Expr,
+        steers: bool,
+    },
+    Branch(Vec<Condition>),
+    /// An `affine.min` or `affine.max`, which a later bound may use.
+    Extreme(ValueId, Extreme, Vec<Expr>),
+    /// Each body runs once; for a condition on data, that is the worst case.
+    Plain {
+        repeats: bool,
+    },
+}
+
+struct Skeleton {
+    control: Control,
+    bodies: Vec<Vec<Skeleton>>,
+}
+
+struct Walker {
+    sizes: Sizes,
+    samples: i64,
+    assumed: Cell<bool>,
+}
+
+impl Profile {
+    /// Walks about `effort` iterations of each nest.
+    pub fn of(nodes: &[Node], indices: &Indices, sizes: &Sizes, effort: u32) -> Self {
+        let skeletons = skeletons(nodes, indices);
+        let depth = steering_depth(&skeletons).max(1);
+        let samples = (f64::from(effort).powf(1.0 / f64::from(depth)) as i64).max(3);
+        let mut walker = Walker { sizes: sizes.clone(), samples, assumed: Cell::new(false) };
+        let mut runs = unrun(&skeletons);
+        walker.body(&skeletons, 1.0, &mut runs);
+        Self { runs, assumed: walker.assumed.get() }
+    }
+}
+
+impl BodyRuns {
+    /// Iterations of innermost loops: the lattice points that `nodes` visit.
+    pub fn steps(&self, nodes: &[Node]) -> f64 {
+        let of_node = |(node, bodies): (&Node, &Vec<Self>)| -> f64 {
+            if node.is_loop() && !node.holds_loop() {
+                return bodies[0].times;
+            }
+            bodies.iter().zip(node.bodies()).map(|(runs, body)| runs.steps(body)).sum()
+        };
+        nodes.iter().zip(&self.below).map(of_node).sum()
+    }
+}
+
+fn skeletons(nodes: &[Node], indices: &Indices) -> Vec<Skeleton> {
+    let of_node = |node: &Node| {
+        let bodies = node.bodies().into_iter().map(|body| skeletons(body, indices)).collect();
+        Skeleton { control: control(node, indices), bodies }
+    };
+    nodes.iter().map(of_node).collect()
+}
+
+/// The expressions that decide how often the bodies of `node` run.
+fn steering(node: &Node, indices: &Indices) -> Vec<Expr> {
+    match &node.kind {
+        Kind::Index { exprs, .. } if exprs.len() == 1 => Vec::new(),
+        Kind::For(_) | Kind::If(_) | Kind::Index { .. } => {
+            node.exprs().into_iter().map(|it| indices.resolve(it)).collect()
+        }
+        Kind::Operation(operation) if operation.opcode == Opcode::For => {
+            operation.operands[..3].iter().map(|&it| indices.resolve(&it.into())).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn control(node: &Node, indices: &Indices) -> Control {
+    let mut exprs = steering(node, indices);
+    let (lower_bounds, step) = match &node.kind {
+        Kind::For(affine) => (affine.lower.len(), affine.step.into()),
+        Kind::If(branch) => {
+            let resolved = branch.conditions.iter().zip(exprs);
+            return Control::Branch(resolved.map(|(it, expr)| Condition { expr, ..*it }).collect());
+        }
+        Kind::Index { result, extreme, .. } => return Control::Extreme(*result, *extreme, exprs),
+        _ => match exprs.pop() {
+            Some(step) => (1, step),
+            None => return Control::Plain { repeats: node.is_loop() },
+        },
+    };
+    let (counter, mut steers) = (*node.arguments()[0], false);
+    walk(node.bodies()[0], &mut |inner| {
+        steers |= steering(inner, indices).iter().any(|expr| expr.mentions(|it| it == counter));
+    });
+    let upper = exprs.split_off(lower_bounds);
+    Control::Loop { counter, lower: exprs, upper, step, steers }
+}
+
+fn steering_depth(skeletons: &[Skeleton]) -> u32 {
+    let of_node = |skeleton: &Skeleton| {
+        let below = skeleton.bodies.iter().map(|body| steering_depth(body)).max().unwrap_or(0);
+        below + u32::from(matches!(skeleton.control, Control::Loop { steers: true, .. }))
+    };
+    skeletons.iter().map(of_node).max().unwrap_or(0)
+}
+
+fn unrun(skeletons: &[Skeleton]) -> BodyRuns {
+    let below = skeletons.iter().map(|it| it.bodies.iter().map(|body| unrun(body)).collect());
+    BodyRuns { times: 0.0, below: below.collect() }
+}
+
+impl Walker {
+    fn evaluate(&self, expr: &Expr) -> i64 {
+        let size_of = |value: ValueId| {
+            self.sizes.given.get(&value).copied().unwrap_or_else(|| {
+                self.assumed.set(true);
+                self.sizes.get(value)
+            })
+        };
+        expr.evaluate(&size_of).unwrap_or(0)
+    }
+
+    fn body(&mut self, skeletons: &[Skeleton], weight: f64, runs: &mut BodyRuns) {
+        runs.times += weight;
+        for (Skeleton { control, bodies }, below) in skeletons.iter().zip(&mut runs.below) {
+            match control {
+                Control::Plain { repeats } => {
+                    self.assumed.set(self.assumed.get() || *repeats);
+                    bodies.iter().zip(below).for_each(|(body, runs)| self.body(body, weight, runs));
+                }
+                Control::Extreme(result, extreme, exprs) => {
+                    let values = exprs.iter().map(|expr| self.evaluate(expr));
+                    if let Some(value) =
+                        if *extreme == Extreme::Least { values.min() } else { values.max() }
+                    {
+                        self.sizes.set(*result, value);
+                    }
+                }
+                Control::Branch(conditions) => {
+                    let holds = conditions.iter().all(|it| it.holds_for(self.evaluate(&it.expr)));
+                    let side = usize::from(!holds);
+                    self.body(&bodies[side], weight, &mut below[side]);
+                }
+                Control::Loop { counter, lower, upper, step, steers } => {
+                    let first = lower.iter().map(|it| self.evaluate(it)).max().unwrap_or(0);
+                    let end = upper.iter().map(|it| self.evaluate(it)).min().unwrap_or(0);
+                    let step = self.evaluate(step).max(1);
+                    let trips = end.saturating_sub(first).saturating_add(step - 1) / step;
+                    for (trip, share) in sample_trips(trips, if *steers { self.samples } else { 1 })
+                    {
+                        self.sizes.set(*counter, first.saturating_add(trip * step));
+                        self.body(&bodies[0], weight * share, &mut below[0]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// At most `samples` of the iterations `0..trips`, each with the number that it stands for.
+pub fn sample_trips(trips: i64, samples: i64) -> impl Iterator<Item = (i64, f64)> {
+    let count = trips.clamp(0, samples);
+    let ends = if trips <= samples { count } else { count / 3 };
+    let share = (trips.max(0) - 2 * ends) as f64 / (count - 2 * ends) as f64;
+    (0..count).map(move |at| match at {
+        _ if at < ends => (at, 1.0),
+        _ if count - at <= ends => (trips - (count - at), 1.0),
+        _ => (ends + (((at - ends) as f64 + 0.5) * share) as i64, share),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Origin;
+
+    fn triangle(size: i64) -> f64 {
+        let over = |counter: u32, lower: Expr, body: Vec<Node>| {
+            let kind = Kind::For(Loop::new(ValueId(counter), vec![lower], vec![size.into()], body));
+            vec![Node { origin: Origin(0), kind }]
+        };
+        let nest = over(0, 0.into(), over(1, ValueId(0).into(), Vec::new()));
+        Profile::of(&nest, &Indices::default(), &Sizes::default(), 100).runs.steps(&nest)
+    }
+
+    #[test]
+    fn a_short_triangle_is_exact_and_a_long_one_is_close() {
+        assert_eq!(triangle(16), 136.0);
+        assert!((triangle(1_000_000) / 500_000_500_000.0 - 1.0).abs() < 1e-4);
+    }
+}

@@ -1,0 +1,166 @@
+//! Walking, copying and pruning the tree.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    Access, Block, Branch, Carried, Condition, Expr, Kind, Loop, Merge, Node, Operation, ValueId,
+    Values,
+};
+
+/// Defines an accessor for shared and for mutable references from one body.
+macro_rules! accessors {
+    ($($(#[$doc:meta])* fn $shared:ident, $mutable:ident -> $item:ty, |$kind:ident, $iter:ident| $body:expr;)*) => {
+        impl Node {$(
+            $(#[$doc])*
+            pub fn $shared(&self) -> Vec<&$item> {
+                fn $iter<T>(items: &[T]) -> std::slice::Iter<'_, T> {
+                    items.iter()
+                }
+                let $kind = &self.kind;
+                $body
+            }
+
+            pub fn $mutable(&mut self) -> Vec<&mut $item> {
+                fn $iter<T>(items: &mut [T]) -> std::slice::IterMut<'_, T> {
+                    items.iter_mut()
+                }
+                let $kind = &mut self.kind;
+                $body
+            }
+        )*}
+    };
+}
+
+accessors! {
+    /// The lists of nodes directly below it.
+    fn bodies, bodies_mut -> Vec<Node>, |kind, each| match kind {
+        Kind::For(Loop { body, .. }) => vec![body],
+        Kind::If(Branch { then, otherwise, .. }) => vec![then, otherwise],
+        Kind::Operation(Operation { regions, .. }) => {
+            each(regions).flatten().map(|Block { nodes, .. }| nodes).collect()
+        }
+        _ => Vec::new(),
+    };
+
+    /// Its own bounds, conditions or subscripts.
+    fn exprs, exprs_mut -> Expr, |kind, each| match kind {
+        Kind::For(Loop { lower, upper, .. }) => each(lower).chain(upper).collect(),
+        Kind::If(Branch { conditions, .. }) => {
+            each(conditions).map(|Condition { expr, .. }| expr).collect()
+        }
+        Kind::Load { access: Access { subscripts: exprs, .. }, .. }
+        | Kind::Store { access: Access { subscripts: exprs, .. }, .. }
+        | Kind::Index { exprs, .. } => each(exprs).collect(),
+        Kind::Operation(_) => Vec::new(),
+    };
+
+    /// The values that it uses outside its expressions, with those that its bodies yield.
+    fn operands, operands_mut -> ValueId, |kind, each| match kind {
+        Kind::For(Loop { carried, .. }) => {
+            each(carried).flat_map(|Carried { initial, next, .. }| [initial, next]).collect()
+        }
+        Kind::If(Branch { merges, .. }) => {
+            each(merges).flat_map(|Merge { then, otherwise, .. }| [then, otherwise]).collect()
+        }
+        Kind::Load { access: Access { array, .. }, .. } => vec![array],
+        Kind::Store { value, access: Access { array, .. } } => vec![value, array],
+        Kind::Index { .. } => Vec::new(),
+        Kind::Operation(Operation { operands, .. }) => each(operands).collect(),
+    };
+
+    /// The values that it defines for the nodes after it.
+    fn results, results_mut -> ValueId, |kind, each| match kind {
+        Kind::For(Loop { carried, .. }) => each(carried).map(|Carried { result, .. }| result).collect(),
+        Kind::If(Branch { merges, .. }) => each(merges).map(|Merge { result, .. }| result).collect(),
+        Kind::Load { result, .. } | Kind::Index { result, .. } => vec![result],
+        Kind::Store { .. } => Vec::new(),
+        Kind::Operation(Operation { results, .. }) => each(results).collect(),
+    };
+
+    /// The values that it defines for its bodies.
+    fn arguments, arguments_mut -> ValueId, |kind, each| match kind {
+        Kind::For(Loop { counter, carried, .. }) => {
+            let arguments = each(carried).map(|Carried { argument, .. }| argument);
+            std::iter::once(counter).chain(arguments).collect()
+        }
+        Kind::Operation(Operation { regions, .. }) => {
+            each(regions).flatten().flat_map(|Block { arguments, .. }| arguments).collect()
+        }
+        _ => Vec::new(),
+    };
+}
+
+impl Node {
+    /// Visits the values that it uses itself, in expressions too.
+    pub fn for_each_use(&self, visit: &mut impl FnMut(ValueId)) {
+        self.operands().into_iter().copied().for_each(&mut *visit);
+        self.exprs().into_iter().for_each(|expr| expr.for_each_value(visit));
+    }
+
+    /// Rewrites the expressions of this node alone.
+    pub fn substitute(&mut self, replacement: &impl Fn(ValueId) -> Option<Expr>) {
+        self.exprs_mut().into_iter().for_each(|expr| *expr = expr.substitute(replacement));
+    }
+}
+
+/// Visits every node, parents first.
+pub fn walk<'tree>(nodes: &'tree [Node], visit: &mut impl FnMut(&'tree Node)) {
+    for node in nodes {
+        visit(node);
+        node.bodies().into_iter().for_each(|body| walk(body, visit));
+    }
+}
+
+pub fn walk_mut(nodes: &mut [Node], visit: &mut impl FnMut(&mut Node)) {
+    for node in nodes {
+        visit(node);
+        node.bodies_mut().into_iter().for_each(|body| walk_mut(body, visit));
+    }
+}
+
+/// The values that `nodes` use and do not define, in rising order.
+pub fn free_values(nodes: &[Node]) -> Vec<ValueId> {
+    let (mut used, mut defined) = (Vec::new(), FxHashSet::<ValueId>::default());
+    walk(nodes, &mut |node| {
+        node.for_each_use(&mut |value| used.push(value));
+        defined.extend(node.results().into_iter().chain(node.arguments()));
+    });
+    used.retain(|value| !defined.contains(value));
+    used.sort_unstable();
+    used.dedup();
+    used
+}
+
+/// A copy of `nodes` that defines fresh values.
+pub fn copy(nodes: &[Node], values: &mut Values) -> Vec<Node> {
+    let (mut nodes, mut renamed) = (nodes.to_vec(), FxHashMap::default());
+    let mut rename = |value: &mut ValueId| {
+        let fresh = values.fresh(values[*value].clone());
+        renamed.insert(std::mem::replace(value, fresh), fresh);
+    };
+    walk_mut(&mut nodes, &mut |node| {
+        node.results_mut().into_iter().for_each(&mut rename);
+        node.arguments_mut().into_iter().for_each(&mut rename);
+    });
+    walk_mut(&mut nodes, &mut |node| {
+        for operand in node.operands_mut() {
+            *operand = *renamed.get(operand).unwrap_or(operand);
+        }
+        node.substitute(&|value| renamed.get(&value).map(|&fresh| fresh.into()));
+    });
+    nodes
+}
+
+/// Drops the pure nodes of a list whose results nothing after them in the list uses.
+pub fn remove_unused(nodes: &mut Vec<Node>) {
+    let mut used = FxHashSet::default();
+    nodes.reverse();
+    nodes.retain(|node| {
+        let live = !node.is_pure() || node.results().iter().any(|result| used.contains(*result));
+        if live {
+            used.extend(free_values(std::slice::from_ref(node)));
+        }
+        live
+    });
+    nodes.reverse();
+}

@@ -1,0 +1,164 @@
+//! From checked times to loops, in the shape that the target wants.
+
+mod convert;
+
+use nestfuse_program::{Condition, Expr, Extreme, Kind, Node, Origin, Type, ValueId, Values};
+use thiserror::Error;
+
+use crate::{
+    isl::{self, Ast, Frame, IslError, Map, Set, Splitting},
+    model::Statement,
+    search::{Group, Placement},
+    times::Times,
+};
+use convert::{Converter, Level};
+
+/// Peeling may write each statement this many times, on average.
+pub const MAX_COPIES: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Shape {
+    /// One perfect nest over the hull of all the statements.
+    #[strum(to_string = "one nest with guards")]
+    Guarded,
+    /// The outer loops are peeled, and the innermost has guards: no point is visited in vain.
+    #[strum(to_string = "outer borders peeled")]
+    Split,
+    /// No guards: a loop for each set of statements that run together.
+    #[strum(to_string = "borders peeled")]
+    Peeled,
+}
+
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+pub enum GenerateError {
+    #[error(transparent)]
+    Isl(#[from] IslError),
+    #[error("its bounds cannot be written in the affine dialect")]
+    NotAffine,
+    #[error("it would write each statement more than {MAX_COPIES} times")]
+    Growth,
+}
+
+pub struct Generator<'a> {
+    pub group: &'a Group,
+    pub times: &'a Times,
+    /// For each dimension, whether its loops may be `affine.parallel`.
+    pub parallel: &'a [bool],
+    /// The counters of the loops around the group. They are not symbols.
+    pub enclosing: &'a [ValueId],
+    pub origin: Origin,
+}
+
+impl Generator<'_> {
+    pub fn generate(&self, shape: Shape, values: &mut Values) -> Result<Vec<Node>, GenerateError> {
+        isl::renew();
+        let statements = &self.group.statements()[self.times.statements.clone()];
+        let levels =
+            (0..self.times.dimensions()).map(|at| self.level(at, statements, values)).collect();
+        let mut converter = Converter::new(statements, levels, self.enclosing, self.origin, values);
+        let loops = match (shape, &self.times.placements) {
+            (Shape::Guarded, Some(placements)) => {
+                self.perfect_nest(statements, placements, &mut converter)?
+            }
+            _ => {
+                let ast = self.ast(shape, &converter.names())?;
+                converter.nodes(&ast, None)?
+            }
+        };
+        Ok([converter.prologue, loops].concat())
+    }
+
+    fn level(&self, at: usize, statements: &[&Statement], values: &mut Values) -> Level {
+        let counters = (statements.iter().zip(&self.times.counters))
+            .filter_map(|(statement, counters)| Some(&statement.counters[counters[at]?]));
+        let mut sources: Vec<Origin> = counters.clone().map(|counter| counter.origin).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        Level {
+            name: values.fresh(Type::Index),
+            sources,
+            parallel: self.parallel.get(at) == Some(&true),
+            declared_parallel: counters.clone().any(|counter| counter.declared_parallel),
+        }
+    }
+
+    /// isl's loops for the times, with the counters `names`.
+    pub fn ast(&self, shape: Shape, names: &[ValueId]) -> Result<Vec<Ast>, IslError> {
+        let runs = |at: usize| self.times.counters.iter().any(|counters| counters[at].is_some());
+        let innermost = (0..names.len()).rfind(|&at| runs(at)).unwrap_or(0);
+        let splitting = |at: usize| match shape {
+            Shape::Peeled => Splitting::Separate,
+            Shape::Split if at < innermost => Splitting::Separate,
+            _ => Splitting::Atomic,
+        };
+        let levels: Vec<_> =
+            names.iter().enumerate().map(|(at, &name)| (name, splitting(at))).collect();
+        Ast::generate(self.times.maps.clone(), Frame::new(Vec::new(), []).universe(), &levels)
+    }
+
+    /// isl hoists guards and splits loops wherever it can. So it is asked apart for the loops over
+    /// the hull, and for each statement's guard at a point of the hull.
+    fn perfect_nest(
+        &self,
+        statements: &[&Statement],
+        placements: &[Placement],
+        converter: &mut Converter,
+    ) -> Result<Vec<Node>, GenerateError> {
+        let mut names = converter.names();
+        names.pop();
+        let points: Vec<Map> =
+            self.times.maps.iter().map(|map| map.clone().without_output(names.len())).collect();
+        let mut hull = bounding_box(statements, placements, &names, converter)?;
+        if !statements.iter().all(|statement| statement.is_box()) {
+            let union = points.iter().map(|map| map.clone().range()).reduce(Set::union);
+            hull = hull.intersect(union.expect("a nest has a statement").simple_hull());
+        }
+        let at_point = hull.clone().identity().bind_outputs(&names).domain();
+        let mut guards = Vec::new();
+        for map in points {
+            guards.push(Ast::generate(vec![map.bind_outputs(&names)], at_point.clone(), &[])?);
+        }
+        let levels: Vec<_> = names.iter().map(|&name| (name, Splitting::Atomic)).collect();
+        let loops =
+            Ast::generate(vec![hull.identity()], Frame::new(Vec::new(), []).universe(), &levels)?;
+        converter.guards = guards;
+        converter.nodes(&loops, None)
+    }
+}
+
+/// A box around all the placed statements. Where the outermost bound is known only at run time, an
+/// `affine.min` or `affine.max` before the nest picks it.
+fn bounding_box(
+    statements: &[&Statement],
+    placements: &[Placement],
+    names: &[ValueId],
+    converter: &mut Converter,
+) -> Result<Set, GenerateError> {
+    let mut conditions = Vec::new();
+    for (at, &name) in names.iter().enumerate() {
+        for (extreme, sign) in [(Extreme::Least, 1), (Extreme::Greatest, -1)] {
+            let bounds = statements.iter().zip(placements).map(|(statement, placement)| {
+                let counter = placement.orientation.counter(at).map(|it| &statement.counters[it]);
+                let bound =
+                    counter.map(|it| if sign > 0 { it.least.clone() } else { it.greatest.clone() });
+                bound.unwrap_or_default() + placement.shift[at]
+            });
+            let bound = converter.extreme(extreme, bounds.collect())?;
+            conditions.push(Condition::at_least_zero((Expr::from(name) - bound) * sign));
+        }
+    }
+    Ok(Frame::new(names.to_vec(), conditions.iter().map(|it| &it.expr)).satisfying(&conditions))
+}
+
+/// Appends `node`, or, if it is a guard that the last node has too, only its body.
+fn append(nodes: &mut Vec<Node>, mut node: Node) {
+    if let (Some(Node { kind: Kind::If(last), .. }), Kind::If(next)) =
+        (nodes.last_mut(), &mut node.kind)
+        && last.conditions == next.conditions
+    {
+        last.then.append(&mut next.then);
+        last.otherwise.append(&mut next.otherwise);
+    } else {
+        nodes.push(node);
+    }
+}

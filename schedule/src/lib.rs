@@ -1,0 +1,14 @@
+//! The polyhedral core: dependences, the fusion graph, the schedule search and loop generation.
+//!
+//! It does no IO, and knows neither MLIR nor the networks. Guides propose and a [`cost::Cost`] ranks,
+//! but only [`times::Times::broken`], which is exact, decides what is legal.
+
+pub mod cost;
+pub mod generate;
+pub mod graph;
+pub mod isl;
+pub mod model;
+pub mod region;
+pub mod remark;
+pub mod search;
+pub mod times;

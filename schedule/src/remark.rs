@@ -1,0 +1,27 @@
+//! What the optimiser has to say about a nest.
+
+use nestfuse_program::Origin;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum RemarkKind {
+    /// The nest is in the polyhedral model.
+    Modelled,
+    NotModelled,
+    Fused,
+    NotFused,
+    /// `search=exact` spent its budget.
+    GaveUp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remark {
+    pub kind: RemarkKind,
+    pub origin: Origin,
+    pub message: String,
+}
+
+impl RemarkKind {
+    pub fn at(self, origin: Origin, message: impl ToString) -> Remark {
+        Remark { kind: self, origin, message: message.to_string() }
+    }
+}

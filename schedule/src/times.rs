@@ -1,0 +1,121 @@
+//! A schedule as isl sees it, and the exact check that every schedule passes before it becomes code.
+
+use std::ops::Range;
+
+use nestfuse_program::Expr;
+
+use crate::{
+    isl::{self, IslError, Map},
+    model::Dependence,
+    search::{Group, Placement},
+};
+
+/// When each instance of some consecutive statements of a group runs.
+pub struct Times {
+    pub statements: Range<usize>,
+    /// From each statement's domain to its times, which are compared lexicographically.
+    pub maps: Vec<Map>,
+    /// For each statement and time dimension, the counter that it first brings in.
+    pub counters: Vec<Vec<Option<usize>>>,
+    /// The placements, if that is what the times are made of. The last dimension is then the text's.
+    pub placements: Option<Vec<Placement>>,
+}
+
+impl Times {
+    pub fn placed(
+        group: &Group,
+        statements: Range<usize>,
+        placements: &[Placement],
+        depth: usize,
+    ) -> Self {
+        isl::renew();
+        let (all, placements) = (group.statements(), &placements[statements.clone()]);
+        let (mut maps, mut counters) = (Vec::new(), Vec::new());
+        for (at, Placement { orientation, shift }) in statements.clone().zip(placements) {
+            let own: Vec<_> = (0..depth).map(|it| orientation.counter(it)).chain([None]).collect();
+            let time = |(counter, shift): (&Option<usize>, i64)| {
+                counter.map_or_else(Expr::default, |it| all[at].counters[it].value.into()) + shift
+            };
+            let shifts = shift[..depth].iter().copied().chain([at as i64]);
+            maps.push(all[at].function(&own.iter().zip(shifts).map(time).collect::<Vec<_>>()));
+            counters.push(own);
+        }
+        Self { statements, maps, counters, placements: Some(placements.to_vec()) }
+    }
+
+    /// What isl's scheduler makes of the whole group, keeping flow dependences short.
+    pub fn pluto(group: &Group) -> Result<Self, IslError> {
+        isl::renew();
+        let statements = group.statements();
+        let domains: Vec<_> = statements.iter().map(|statement| statement.domain.clone()).collect();
+        let listed = |wanted: fn(&Dependence) -> bool| {
+            let chosen = group.dependences.iter().filter(|it| wanted(it));
+            chosen.map(|it| (it.source, it.target, it.relation.clone())).collect()
+        };
+        let free = isl::pluto(&domains, listed(|it| it.kinds.orders()), listed(|it| it.kinds.flow));
+        let counters = (free.iter().zip(&statements)).map(|(map, it)| brought_in(map, it.depth()));
+        let counters = counters.collect::<Result<_, _>>()?;
+        let maps = free.into_iter().zip(domains).map(|(map, domain)| map.intersect_domain(domain));
+        Ok(Self {
+            statements: 0..statements.len(),
+            maps: maps.collect(),
+            counters,
+            placements: None,
+        })
+    }
+
+    pub fn dimensions(&self) -> usize {
+        self.counters[0].len()
+    }
+
+    /// Each dependence between these statements, with the times of its source and its target.
+    fn dependences<'a>(
+        &self,
+        group: &'a Group,
+    ) -> impl Iterator<Item = (&'a Dependence, Map, Map)> {
+        let map = |statement: usize| {
+            self.maps.get(statement.checked_sub(self.statements.start)?).cloned()
+        };
+        let ordering = group.dependences.iter().filter(|dependence| dependence.kinds.orders());
+        ordering.filter_map(move |it| Some((it, map(it.source)?, map(it.target)?)))
+    }
+
+    /// A dependence whose target does not run strictly after its source, if there is one.
+    pub fn broken<'a>(&self, group: &'a Group) -> Result<Option<&'a Dependence>, IslError> {
+        for (dependence, source, target) in self.dependences(group) {
+            isl::renew();
+            if !dependence.relation.clone().intersect(source.not_before(target)).is_empty()? {
+                return Ok(Some(dependence));
+            }
+        }
+        Ok(None)
+    }
+
+    /// For each dimension of legal times, whether it carries no dependence.
+    pub fn parallel_dimensions(&self, group: &Group) -> Result<Vec<bool>, IslError> {
+        let mut parallel = vec![true; self.dimensions()];
+        for (dependence, source, target) in self.dependences(group) {
+            isl::renew();
+            let mut pairs = source.reverse().then(dependence.relation.clone()).then(target);
+            for (at, parallel) in parallel.iter_mut().enumerate() {
+                *parallel = *parallel && pairs.clone().rising_at(at).is_empty()?;
+                pairs = pairs.equal_at(at);
+            }
+        }
+        Ok(parallel)
+    }
+}
+
+/// For each output of an affine function of `depth` counters, a counter that no earlier one uses.
+fn brought_in(function: &Map, depth: usize) -> Result<Vec<Option<usize>>, IslError> {
+    let rows = function.pieces()?.concat();
+    let mut counters = Vec::new();
+    for output in 0..function.outputs()? {
+        let defining = rows.iter().find(|row| row.equality && row.dimensions[depth + output] != 0);
+        let new = |row: &isl::Row| {
+            (0..depth).find(|&it| row.dimensions[it] != 0 && !counters.contains(&Some(it)))
+        };
+        counters.push(defining.and_then(new));
+    }
+    Ok(counters)
+}
