@@ -7,6 +7,10 @@ use nestfuse_mlir::{OPTIONS, OptionError, Options};
 pub struct PassFlags(Vec<(&'static str, String)>);
 
 impl PassFlags {
+    pub fn is_given(&self, option: &str) -> bool {
+        self.0.iter().any(|(name, _)| *name == option)
+    }
+
     pub fn options(&self) -> Result<Options, OptionError> {
         Options::parse(self.0.iter().map(|(name, value)| (*name, value.as_str())))
     }

@@ -89,7 +89,8 @@ impl Learner {
         let store = loss(&variables)?.backward()?;
         let mut gradients = Vec::new();
         for variable in variables.0.values() {
-            let gradient = store.get(variable).cloned().map_or_else(|| variable.zeros_like(), Ok)?;
+            let gradient =
+                store.get(variable).cloned().map_or_else(|| variable.zeros_like(), Ok)?;
             let values = gradient.flatten_all()?.to_vec1::<f32>()?;
             gradients.push(Array2::from_shape_vec(variable.dims2()?, values)?);
         }

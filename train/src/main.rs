@@ -1,29 +1,172 @@
-fn main() {
-    use nestfuse_policy::{moves::*, order::*, *};
-    let sizes =
-        OrderSizes { embedding: 16, layers: 1, heads: 4, feed_forward: 32, query: 16, pointer: 16 };
-    let (_, all): (serde_json::Value, Parameters) =
-        tensor_file::decode(1, &std::fs::read("/tmp/o/small").unwrap()).unwrap();
-    let parameters = Parameters(
-        all.0
-            .into_iter()
-            .filter_map(|(k, v)| k.starts_with("0/order").then(|| (k[2..].to_string(), v)))
-            .collect(),
-    );
-    std::fs::write(
-        "policy/weights/order.safetensors",
-        Weights { order: Some(OrderNetwork { sizes, parameters }), moves: None }.encode().unwrap(),
-    )
-    .unwrap();
-    let sizes = MoveSizes { first: 64, second: 32 };
-    std::fs::write(
-        "policy/weights/moves.safetensors",
-        Weights {
-            moves: Some(MoveNetwork { sizes, parameters: sizes.layout().initialise(1) }),
-            order: None,
+//! `nestfuse-train`: trains the two networks, reproduces the papers, and compares the searches.
+
+mod compare;
+mod learner;
+mod moves;
+mod order;
+mod paper;
+mod plot;
+mod ppo;
+mod problems;
+mod programs;
+mod run;
+
+use std::{
+    fs,
+    num::NonZero,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, Parser};
+use nestfuse_mlir::{Options, Pass};
+use nestfuse_policy::{Parameters, Weights, moves::MoveNetwork};
+use nestfuse_schedule::graph::FusionGraph;
+
+use crate::{
+    moves::MoveTrainer,
+    order::{OrderTrainer, Preset},
+    plot::Plot,
+    programs::Style,
+    run::Trainer,
+};
+
+/// Trains and measures nestfuse's policies.
+#[derive(Debug, Parser)]
+#[command(name = "nestfuse-train", version)]
+enum Command {
+    /// Train the fusion-order network on random graphs
+    Order {
+        #[arg(long, value_enum, default_value_t = Preset::Small)]
+        preset: Preset,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Train the shift-and-interchange policy on generated programs
+    Moves {
+        #[arg(long, default_value = "8000")]
+        programs: NonZero<u64>,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Train Takahashi et al.'s agent on one MLIR file, as their paper does
+    Paper(paper::Paper),
+    /// Print a fusion order for each graph of a JSON Lines file
+    Solve {
+        graphs: PathBuf,
+        #[arg(long, default_value = "1")]
+        beam: NonZero<usize>,
+        /// Use these in place of the embedded weights
+        #[arg(long, value_name = "FILE")]
+        weights: Option<PathBuf>,
+    },
+    /// Compare the searches, and print the tables as Markdown
+    Compare(compare::Compare),
+    /// Write generated programs as MLIR files
+    Generate {
+        directory: PathBuf,
+        #[arg(long, default_value_t = 100)]
+        count: u64,
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// The greatest loop bound
+        #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(i64).range(6..=100_000))]
+        largest: i64,
+    },
+}
+
+#[derive(Args, Debug)]
+struct Run {
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Training steps; by default, those of the shipped weights
+    #[arg(long)]
+    steps: Option<NonZero<usize>>,
+    /// For the weights, the learning curve, and the checkpoint from which a run resumes
+    #[arg(long, default_value = "runs", value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Run {
+    fn train<T: Trainer>(
+        &self,
+        name: &str,
+        mut trainer: T,
+        steps: usize,
+        weights: impl Fn(&T, Parameters) -> Weights,
+    ) -> Result<()> {
+        let file = |extension: &str| self.out.join(name).with_extension(extension);
+        let trained = run::train(&mut trainer, self.seed, steps, &file("checkpoint"))?;
+        Plot { title: &format!("Training the {name} network"), across: "step", up: T::MEASURE }
+            .write(&file("svg"), &[("held-out inputs", &trained.curve)])?;
+        run::write(&file("safetensors"), &weights(&trainer, trained.parameters).encode()?)?;
+        println!("{}", file("safetensors").display());
+        Ok(())
+    }
+}
+
+fn solve(graphs: &Path, beam: usize, weights: Option<PathBuf>) -> Result<()> {
+    let network = Pass::new(Options { weights, ..Options::default() })?.networks.order;
+    let text =
+        fs::read_to_string(graphs).with_context(|| format!("cannot read {}", graphs.display()))?;
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty());
+    for (line, number) in lines {
+        let read = || -> Result<FusionGraph> { Ok(FusionGraph::new(serde_json::from_str(line)?)?) };
+        let graph = read().with_context(|| format!("{}:{number}", graphs.display()))?;
+        println!("{}", serde_json::to_string(&network.decode(&graph, beam))?);
+    }
+    Ok(())
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Order { preset, run } => {
+                let trainer = OrderTrainer::new(preset, run.seed, run.steps.map(NonZero::get));
+                let steps = trainer.steps;
+                run.train("order", trainer, steps, |trainer, all| Weights {
+                    order: Some(trainer.network(&all)),
+                    moves: None,
+                })
+            }
+            Self::Moves { programs, run } => {
+                let steps = run.steps.map_or(moves::STEPS, NonZero::get);
+                let weights = |_: &_, parameters| Weights {
+                    order: None,
+                    moves: Some(MoveNetwork { sizes: moves::SIZES, parameters }),
+                };
+                run.train(
+                    "moves",
+                    MoveTrainer::new(run.seed, steps, programs.get())?,
+                    steps,
+                    weights,
+                )
+            }
+            Self::Paper(paper) => paper.run(),
+            Self::Solve { graphs, beam, weights } => solve(&graphs, beam.get(), weights),
+            Self::Compare(compare) => compare.run(),
+            Self::Generate { directory, count, seed, largest } => {
+                (0..count).try_for_each(|stream| {
+                    let text =
+                        programs::program(Style { largest, symbolic_share: 0.0 }, seed, stream);
+                    run::write(&directory.join(format!("program{stream}.mlir")), text.as_bytes())
+                })
+            }
         }
-        .encode()
-        .unwrap(),
-    )
-    .unwrap();
+    }
+}
+
+fn main() -> ExitCode {
+    match Command::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("nestfuse-train: error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
 }

@@ -18,7 +18,7 @@ const REPORTS: usize = 50;
 /// One way to train one network.
 pub trait Trainer {
     /// What the learning curve shows.
-    const MEASURE: &str;
+    const MEASURE: &'static str;
 
     /// Every setting that the result depends on. A checkpoint resumes only under the same ones.
     fn settings(&self) -> String;
@@ -93,7 +93,9 @@ fn save(path: &Path, learner: &Learner, progress: &Progress) -> Result<()> {
     let mut all = Parameters::default();
     let parts = [&learner.parameters, &learner.means, &learner.variances];
     for (index, part) in parts.into_iter().enumerate() {
-        all.0.extend(part.0.iter().map(|(name, matrix)| (format!("{index}/{name}"), matrix.clone())));
+        all.0.extend(
+            part.0.iter().map(|(name, matrix)| (format!("{index}/{name}"), matrix.clone())),
+        );
     }
     write(path, &tensor_file::encode(CHECKPOINT_VERSION, progress, &all)?)
 }

@@ -61,7 +61,7 @@ impl Generator<'_> {
                 self.perfect_nest(statements, placements, &mut converter)?
             }
             _ => {
-                let ast = self.ast(shape, &converter.names())?;
+                let ast = ast(self.times, shape, &converter.names())?;
                 converter.nodes(&ast, None)?
             }
         };
@@ -80,20 +80,6 @@ impl Generator<'_> {
             parallel: self.parallel.get(at) == Some(&true),
             declared_parallel: counters.clone().any(|counter| counter.declared_parallel),
         }
-    }
-
-    /// isl's loops for the times, with the counters `names`.
-    pub fn ast(&self, shape: Shape, names: &[ValueId]) -> Result<Vec<Ast>, IslError> {
-        let runs = |at: usize| self.times.counters.iter().any(|counters| counters[at].is_some());
-        let innermost = (0..names.len()).rfind(|&at| runs(at)).unwrap_or(0);
-        let splitting = |at: usize| match shape {
-            Shape::Peeled => Splitting::Separate,
-            Shape::Split if at < innermost => Splitting::Separate,
-            _ => Splitting::Atomic,
-        };
-        let levels: Vec<_> =
-            names.iter().enumerate().map(|(at, &name)| (name, splitting(at))).collect();
-        Ast::generate(self.times.maps.clone(), Frame::new(Vec::new(), []).universe(), &levels)
     }
 
     /// isl hoists guards and splits loops wherever it can. So it is asked apart for the loops over
@@ -124,6 +110,20 @@ impl Generator<'_> {
         converter.guards = guards;
         converter.nodes(&loops, None)
     }
+}
+
+/// isl's loops for the times, with the counters `names`.
+pub fn ast(times: &Times, shape: Shape, names: &[ValueId]) -> Result<Vec<Ast>, IslError> {
+    let runs = |at: usize| times.counters.iter().any(|counters| counters[at].is_some());
+    let innermost = (0..names.len()).rfind(|&at| runs(at)).unwrap_or(0);
+    let splitting = |at: usize| match shape {
+        Shape::Peeled => Splitting::Separate,
+        Shape::Split if at < innermost => Splitting::Separate,
+        _ => Splitting::Atomic,
+    };
+    let levels: Vec<_> =
+        names.iter().enumerate().map(|(at, &name)| (name, splitting(at))).collect();
+    Ast::generate(times.maps.clone(), Frame::new(Vec::new(), []).universe(), &levels)
 }
 
 /// A box around all the placed statements. Where the outermost bound is known only at run time, an

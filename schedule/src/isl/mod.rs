@@ -23,10 +23,10 @@ use thiserror::Error;
 use ffi::{IN, OUT, PARAMETER, Raw};
 
 /// What one step of the analysis may spend, in isl's own count of operations.
-pub const OPERATION_LIMIT: u64 = 3_000_000;
+const OPERATION_LIMIT: u64 = 3_000_000;
 
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
-#[error("isl gave up: it may spend {OPERATION_LIMIT} operations on one step")]
+#[error("isl reached its limit on the operations of one step")]
 pub struct IslError;
 
 struct Context(Raw);
@@ -45,7 +45,8 @@ thread_local! {
         ffi::isl_options_set_on_error(context, ffi::ON_ERROR_CONTINUE);
         ffi::isl_options_set_schedule_whole_component(context, 1);
         ffi::isl_options_set_schedule_max_coefficient(context, 4);
-        ffi::isl_ctx_set_max_operations(context, OPERATION_LIMIT);
+        // Its bounds on coefficients bring large numbers into the scheduler's integer program.
+        ffi::isl_options_set_schedule_treat_coalescing(context, 0);
         Context(context)
     };
 }
@@ -56,8 +57,13 @@ fn context() -> Raw {
 
 /// Starts a step: forgets any error, and renews the budget of operations.
 pub fn renew() {
+    allow(OPERATION_LIMIT);
+}
+
+fn allow(operations: u64) {
     // SAFETY: the context lives as long as the thread.
     unsafe {
+        ffi::isl_ctx_set_max_operations(context(), operations);
         ffi::isl_ctx_reset_error(context());
         ffi::isl_ctx_reset_operations(context());
     }

@@ -1,6 +1,9 @@
 //! isl's own scheduler, a variant of Pluto.
 
-use super::{IN, Map, OUT, Set, Space, UnionMap, ffi};
+use super::{IN, Map, OUT, Set, Space, UnionMap, allow, ffi};
+
+/// Lower than for other steps: the scheduler's operations can be pivots on very large numbers.
+const OPERATION_LIMIT: u64 = 300_000;
 
 /// Times for the statements with these `domains` that respect `validity` and keep `proximity` short.
 /// A dependence is `(source, target, relation)`. On failure, queries on the times fail.
@@ -9,6 +12,7 @@ pub fn pluto(
     validity: Vec<(usize, usize, Map)>,
     proximity: Vec<(usize, usize, Map)>,
 ) -> Vec<Map> {
+    allow(OPERATION_LIMIT);
     let named = |dependences: Vec<(usize, usize, Map)>| {
         let maps = dependences.into_iter();
         UnionMap::of(maps.map(|(source, target, map)| map.naming(IN, source).naming(OUT, target)))

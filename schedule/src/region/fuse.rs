@@ -90,14 +90,13 @@ impl Optimiser<'_> {
     fn propose(&self, problem: &Problem, report: &mut Report) -> Result<Vec<Proposal>, IslError> {
         let group = &problem.group;
         let Scheduler::Search { guide, budget, exact } = self.strategy.scheduler else {
-            report.evaluations += 1;
             return Ok(vec![Proposal {
                 members: 0..group.members.len(),
                 times: Times::pluto(group)?,
             }]);
         };
         let outcome = search(problem, guide, budget);
-        report.evaluations += outcome.evaluations;
+
         if exact && !outcome.exhausted {
             let message = format!(
                 "the exact search gave up at `budget={budget}`, and keeps the best schedule that it saw"

@@ -55,7 +55,6 @@ pub struct Report {
     pub remarks: Vec<Remark>,
     /// Whether anything was rewritten.
     pub changed: bool,
-    pub evaluations: usize,
     /// Allocations for the function's entry, where a loop cannot repeat them.
     cells: Vec<Node>,
 }
@@ -106,8 +105,16 @@ impl Report {
     fn absorb(&mut self, other: Self) {
         self.remarks.extend(other.remarks);
         self.changed |= other.changed;
-        self.evaluations += other.evaluations;
         self.cells.extend(other.cells);
+    }
+
+    /// Takes back every rewrite.
+    fn withdraw(&mut self) {
+        (self.changed, self.cells) = (false, Vec::new());
+        for remark in self.remarks.iter_mut().filter(|remark| remark.kind == RemarkKind::Fused) {
+            *remark = RemarkKind::NotFused
+                .at(remark.origin, "the nests as written overlap in time, and cost less so");
+        }
     }
 }
 
@@ -216,32 +223,41 @@ impl Optimiser<'_> {
 
     fn region(
         &mut self,
-        mut entries: Vec<Entry>,
+        entries: Vec<Entry>,
         around: &Surroundings,
         report: &mut Report,
     ) -> Vec<Node> {
-        let mut replacements = Vec::new();
+        let (mut own, mut replacements) = (Report::default(), Vec::new());
         let items = entries
             .iter()
             .any(|it| it.member.is_some())
             .then(|| Items::of(&entries, self.facts.memory));
         if let Some(items) = &items {
-            for group in graph::groups(self, &entries, items, around, report) {
-                replacements.extend(self.fuse(group, around, report));
+            for group in graph::groups(self, &entries, items, around, &mut own) {
+                replacements.extend(self.fuse(group, around, &mut own));
             }
         }
-        for (at, entry) in entries.iter_mut().enumerate() {
-            let inner = std::mem::take(&mut entry.inner);
-            match replacements.iter().any(|it| it.entries.contains(&at)) {
-                true => report.evaluations += inner.evaluations,
-                false => report.absorb(inner),
+        let mut replaced: Vec<usize> =
+            replacements.iter().flat_map(|it| it.entries.clone()).collect();
+        let (mut nodes, inner): (Vec<Node>, Vec<Report>) =
+            entries.into_iter().map(|it| (it.node, it.inner)).unzip();
+        if let Some(items) = items.filter(|_| own.changed) {
+            // Nests cost less together than apart if the target overlaps them, so the whole is compared too.
+            let arranged = items.arrange(nodes.clone(), replacements);
+            if self.cost(&arranged, around) < self.cost(&nodes, around) {
+                nodes = arranged;
+            } else {
+                own.withdraw();
+                replaced.clear();
             }
         }
-        let nodes = entries.into_iter().map(|entry| entry.node).collect();
-        match items {
-            Some(items) => items.arrange(nodes, replacements),
-            None => nodes,
+        report.absorb(own);
+        for (at, inner) in inner.into_iter().enumerate() {
+            if !replaced.contains(&at) {
+                report.absorb(inner);
+            }
         }
+        nodes
     }
 }
 

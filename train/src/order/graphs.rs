@@ -20,5 +20,6 @@ pub fn random_graph(loops: usize, random: &mut impl Rng) -> FusionGraph {
         .collect();
     let types = (0..loops).map(|_| random.random_range(0..kinds)).collect();
     let needs = (0..loops).map(|_| random.random_range(1..=registers / 2)).collect();
-    FusionGraph::new(Description { registers, types, needs, edges }).expect("acyclic by construction")
+    FusionGraph::new(Description { registers, types, needs, edges })
+        .expect("acyclic by construction")
 }

@@ -59,8 +59,8 @@ impl OrderTrainer {
             }
         };
         let (sizes, usual) = match preset {
-            Preset::Small => (scaled(1), 12_000),
-            Preset::Medium => (scaled(2), 12_000),
+            Preset::Small => (scaled(1), 36_000),
+            Preset::Medium => (scaled(2), 36_000),
             Preset::Paper => (OrderSizes::PAPER, 22_000),
         };
         Self { sizes, steps: steps.unwrap_or(usual), seed, preset }
@@ -162,7 +162,7 @@ fn play(
 }
 
 impl Trainer for OrderTrainer {
-    const MEASURE: &str = "penalty / greedy's";
+    const MEASURE: &'static str = "penalty / greedy's";
 
     fn settings(&self) -> String {
         format!("order, {:?}", self.preset)

@@ -7,8 +7,8 @@ use ndarray::Array2;
 use nestfuse_policy::{
     Layout, NORM_EPSILON,
     order::{
-        GraphFeatures, HISTORY, LOGIT_CLIP, NODE_FEATURES, OrderSizes, RELATION_GAIN, STEP_FEATURES,
-        TEMPERATURE,
+        GraphFeatures, HISTORY, LOGIT_CLIP, NODE_FEATURES, OrderSizes, RELATION_GAIN,
+        STEP_FEATURES, TEMPERATURE,
     },
 };
 use nestfuse_schedule::graph::Ordering;
@@ -128,7 +128,8 @@ impl Model<'_> {
     pub fn point(&self, loops: &Tensor) -> Result<Tensor> {
         let (variables, batch) = (self.variables, self.batch);
         let padded = loops.pad_with_zeros(0, 1, 0)?;
-        let mut query = Tensor::zeros((batch.widths.len(), self.sizes.query), loops.dtype(), &Device::Cpu)?;
+        let mut query =
+            Tensor::zeros((batch.widths.len(), self.sizes.query), loops.dtype(), &Device::Cpu)?;
         for (age, history) in batch.histories.iter().enumerate() {
             let projected = padded.matmul(variables.get(&format!("order.history{age}")))?;
             query = (query + projected.index_select(&vector(history)?, 0)?)?;
@@ -136,7 +137,8 @@ impl Model<'_> {
         let query = query.relu()?.matmul(variables.get("order.query"))?;
         let references = loops.matmul(variables.get("order.reference"))?;
         let steps = vector(&batch.steps)?.reshape(((), STEP_FEATURES))?;
-        let mixed = ((variables.linear("order.mix", &variables.linear_relu("order.step", &steps)?)?
+        let mixed = ((variables
+            .linear("order.mix", &variables.linear_relu("order.step", &steps)?)?
             + references.index_select(&vector(&batch.candidates)?, 0)?)?
             + query.index_select(&vector(&batch.decisions)?, 0)?)?;
         let scores = mixed.tanh()?.matmul(variables.get("order.point"))?;
@@ -148,8 +150,10 @@ impl Model<'_> {
     pub fn criticise(&self, loops: &Tensor) -> Result<Tensor> {
         let (variables, graphs, size) = (self.variables, self.batch.graphs, self.batch.loops);
         let loops = loops.detach();
-        let scores =
-            variables.linear("critic.glimpse", &loops)?.tanh()?.matmul(variables.get("critic.point"))?;
+        let scores = variables
+            .linear("critic.glimpse", &loops)?
+            .tanh()?
+            .matmul(variables.get("critic.point"))?;
         let weights = softmax(&scores.reshape((graphs, 1, size))?, D::Minus1)?;
         let glimpse = weights.matmul(&loops.reshape((graphs, size, ()))?)?.squeeze(1)?;
         let hidden = variables.linear_relu("critic.hidden", &glimpse)?;

@@ -1,0 +1,70 @@
+//! The flags that say how a function becomes a design.
+
+use std::{path::Path, str::FromStr};
+
+use anyhow::{Result, anyhow, bail};
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use nestfuse_hls_flow::{GivenSizes, Interface, top_functions};
+use nestfuse_mlir::Source;
+use nestfuse_program::{Function, Module};
+use strum::VariantNames;
+
+/// Lets clap take an enumeration of another crate, and list its values.
+pub fn choice<Choice>() -> impl TypedValueParser<Value = Choice>
+where
+    Choice: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(Choice::VARIANTS).try_map(|name| name.parse())
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct DesignFlags {
+    /// The function to synthesise; by default, each public one that no other calls
+    #[arg(long, value_name = "NAME")]
+    top: Option<String>,
+    /// A run-time size: N for all, K=N for argument K (from 0), or K=NxM for its dynamic dimensions
+    #[arg(long, value_name = "SIZE")]
+    size: Vec<String>,
+    /// The protocol of array ports
+    #[arg(long, default_value_t, value_parser = choice::<Interface>())]
+    pub interface: Interface,
+    /// Accept operations of dialects that MLIR does not know
+    #[arg(long)]
+    allow_unregistered_dialect: bool,
+}
+
+impl DesignFlags {
+    pub fn source(&self, path: &Path) -> Result<Source> {
+        Ok(Source { allow_unregistered: self.allow_unregistered_dialect, ..Source::open(path)? })
+    }
+
+    pub fn sizes(&self) -> Result<GivenSizes> {
+        GivenSizes::parse(&self.size).map_err(anyhow::Error::msg)
+    }
+
+    pub fn tops<'module>(
+        &self,
+        source: &Source,
+        module: &'module Module,
+    ) -> Result<Vec<&'module Function>> {
+        top_functions(module, self.top.as_deref())
+            .map_err(|cause| anyhow!("{}: {cause}", source.name))
+    }
+
+    pub fn only_top<'module>(
+        &self,
+        source: &Source,
+        module: &'module Module,
+    ) -> Result<&'module Function> {
+        match self.tops(source, module)?[..] {
+            [top] => Ok(top),
+            ref tops => {
+                let names: Vec<&str> = tops.iter().map(|top| top.name.as_str()).collect();
+                bail!("{}: choose a function with --top: {}", source.name, names.join(", "))
+            }
+        }
+    }
+}

@@ -1,0 +1,484 @@
+//! Builds a design from a function: inlines calls, resolves memrefs, folds sizes, and turns `scf.for`,
+//! `scf.if`, `memref.load`, `memref.store` and `memref.copy` into affine nodes.
+
+use std::collections::BTreeMap;
+
+use nestfuse_program::{
+    Access, Block, Branch, Carried, Cast, Condition, Effects, Expr, Function, IntegerOp, Kind,
+    Layout, Literal, Loop, Merge, Module, Node, Opcode, Operation, Origin, Type, ValueId, Values,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    Design, GivenSizes, Ranges, Role, Unsupported,
+    arrays::{Arrays, Window},
+    sizes::Passed,
+};
+
+type Result<T> = std::result::Result<T, Unsupported>;
+
+/// Inlining may not grow a design past this many values.
+const MAX_VALUES: u32 = 2_000_000;
+
+#[derive(Clone)]
+enum Binding {
+    Number(ValueId),
+    Array(Window),
+}
+
+struct Lowering<'a> {
+    module: &'a Module,
+    values: Values,
+    arrays: Arrays,
+    globals: BTreeMap<&'a str, Window>,
+    /// The integers that are constants, and the indices that are affine in the counters.
+    known: FxHashMap<ValueId, Expr>,
+    calls: Vec<&'a str>,
+}
+
+/// One call of a source function.
+struct Frame<'a, 'l> {
+    all: &'l mut Lowering<'a>,
+    source: &'a Function,
+    bindings: FxHashMap<ValueId, Binding>,
+    /// The node in hand, for errors.
+    origin: Origin,
+}
+
+pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<Design> {
+    let (values, arrays, globals, known, calls) = Default::default();
+    let mut all = Lowering { module, values, arrays, globals, known, calls };
+    let mut frame =
+        Frame { all: &mut all, source: top, bindings: FxHashMap::default(), origin: top.origin };
+    let (mut nodes, mut ports, mut scalars, mut arguments) =
+        (Vec::new(), Vec::new(), BTreeMap::new(), Vec::new());
+    for (position, (passed, &source)) in
+        sizes.passed(module, top)?.into_iter().zip(top.arguments()).enumerate()
+    {
+        arguments.push(match passed {
+            Passed::Size(size) => {
+                Binding::Number(frame.constant(size, top.values[source].clone(), &mut nodes)?)
+            }
+            Passed::Scalar(of_type) => {
+                let value = frame.all.values.fresh(of_type);
+                ports.push(value);
+                scalars.insert(value, position);
+                Binding::Number(value)
+            }
+            Passed::Array { element, shape } => {
+                let window = frame.array(Role::Argument(position), element, shape)?;
+                ports.push(window.array);
+                Binding::Array(window)
+            }
+        });
+    }
+    for (position, result) in frame.call(top, arguments, &mut nodes)?.into_iter().enumerate() {
+        ports.push(frame.export(position, result, &mut nodes)?);
+    }
+    remove_dead(&mut nodes);
+    let arrays = all.arrays.flatten(&mut nodes, &all.values);
+    let locals = arrays.iter().filter(|(_, array)| array.role == Role::Local);
+    nodes.splice(0..0, locals.map(|(&array, _)| Node::alloca(top.origin, array)));
+    let blocks = vec![Block { arguments: ports, nodes }];
+    let function = Function {
+        name: top.name.clone(),
+        results: Vec::new(),
+        blocks,
+        values: all.values,
+        ..*top
+    };
+    Ok(Design { ranges: Ranges::of(&function), function, arrays, scalars })
+}
+
+/// Drops the loads and the pure nodes that nothing uses.
+fn remove_dead(nodes: &mut Vec<Node>) {
+    fn sweep(nodes: &mut Vec<Node>, used: &mut FxHashSet<ValueId>) {
+        nodes.reverse();
+        nodes.retain_mut(|node| {
+            let removable = node.is_pure() || matches!(node.kind, Kind::Load { .. });
+            let live = !removable || node.results().iter().any(|result| used.contains(*result));
+            if live {
+                node.for_each_use(&mut |value| _ = used.insert(value));
+                node.bodies_mut().into_iter().for_each(|body| sweep(body, used));
+            }
+            live
+        });
+        nodes.reverse();
+    }
+    sweep(nodes, &mut FxHashSet::default());
+}
+
+impl<'a> Frame<'a, '_> {
+    fn refuse<T>(&self, cause: impl ToString) -> Result<T> {
+        Err(Unsupported::at(self.all.module, self.origin, cause))
+    }
+
+    fn number(&self, value: ValueId) -> Result<ValueId> {
+        match self.bindings.get(&value) {
+            Some(Binding::Number(number)) => Ok(*number),
+            _ => self.refuse("which array a memref names must be known at compile time"),
+        }
+    }
+
+    fn window(&self, value: ValueId) -> Result<Window> {
+        match self.bindings.get(&value) {
+            Some(Binding::Array(window)) => Ok(window.clone()),
+            _ => self.refuse("which array a memref names must be known at compile time"),
+        }
+    }
+
+    fn expr(&self, expr: &Expr) -> Expr {
+        expr.substitute(&|value| {
+            let number = self.number(value).ok()?;
+            Some(self.all.known.get(&number).cloned().unwrap_or_else(|| number.into()))
+        })
+    }
+
+    fn size(&self, value: ValueId) -> Result<i64> {
+        self.expr(&value.into())
+            .as_constant()
+            .map_or_else(|| self.refuse("a size or a step must be known at compile time"), Ok)
+    }
+
+    fn define(&mut self, value: ValueId) -> Result<ValueId> {
+        let fresh = match &self.source.values[value] {
+            Type::Other { name, .. } => {
+                return self.refuse(format!("the type `{name}` is not supported"));
+            }
+            Type::MemRef(_) => {
+                return self.refuse("which array a memref names must be known at compile time");
+            }
+            number => self.all.values.fresh(number.clone()),
+        };
+        self.bindings.insert(value, Binding::Number(fresh));
+        Ok(fresh)
+    }
+
+    fn array(&mut self, role: Role, element: Type, shape: Vec<i64>) -> Result<Window> {
+        if element.bits().is_none() {
+            return self.refuse("an array must hold integers, `f32` or `f64`");
+        }
+        let window = self.all.arrays.add(role, element, shape, &mut self.all.values);
+        window.map_or_else(|| self.refuse("an array's size is negative or too large"), Ok)
+    }
+
+    fn constant(&mut self, number: i64, of_type: Type, out: &mut Vec<Node>) -> Result<ValueId> {
+        if !fits(number, &of_type) {
+            return self.refuse(format!("the size {number} does not fit its argument's type"));
+        }
+        let result = self.all.values.fresh(of_type);
+        self.all.known.insert(result, number.into());
+        let (name, opcode) =
+            ("arith.constant".to_owned(), Opcode::Constant(Literal::Integer(number)));
+        let operation = Operation {
+            name,
+            opcode,
+            operands: Vec::new(),
+            results: vec![result],
+            regions: Vec::new(),
+            effects: Effects::default(),
+        };
+        out.push(Node { origin: self.origin, kind: Kind::Operation(operation) });
+        Ok(result)
+    }
+
+    /// The port through which a result leaves.
+    fn export(&mut self, position: usize, result: Binding, out: &mut Vec<Node>) -> Result<ValueId> {
+        Ok(match result {
+            Binding::Array(window) if self.all.arrays.export(&window, position) => window.array,
+            Binding::Array(window) => {
+                let element = self.all.arrays.all[&window.array].element.clone();
+                let port = self.array(Role::Result(position), element, window.shape.clone())?;
+                out.extend(self.all.arrays.copy(self.origin, &window, &port, &mut self.all.values));
+                port.array
+            }
+            Binding::Number(value) => {
+                let array = self
+                    .array(Role::Result(position), self.all.values[value].clone(), Vec::new())?
+                    .array;
+                out.push(Node {
+                    origin: self.origin,
+                    kind: Kind::Store { value, access: Access { array, subscripts: Vec::new() } },
+                });
+                array
+            }
+        })
+    }
+
+    fn call(
+        &mut self,
+        callee: &'a Function,
+        arguments: Vec<Binding>,
+        out: &mut Vec<Node>,
+    ) -> Result<Vec<Binding>> {
+        if self.all.calls.contains(&callee.name.as_str()) || self.all.values.end().0 > MAX_VALUES {
+            return self.refuse(format!("@{} is recursive, or too large to inline", callee.name));
+        }
+        self.all.calls.push(&callee.name);
+        let bindings = callee.arguments().iter().copied().zip(arguments).collect();
+        let mut frame = Frame { all: self.all, source: callee, bindings, origin: callee.origin };
+        let nodes = &callee.blocks[0].nodes;
+        out.extend(frame.nodes(nodes)?);
+        let returned = nodes.last().map(Node::operands).unwrap_or_default();
+        let results =
+            returned.into_iter().filter_map(|value| frame.bindings.get(value).cloned()).collect();
+        self.all.calls.pop();
+        Ok(results)
+    }
+
+    fn nodes(&mut self, nodes: &'a [Node]) -> Result<Vec<Node>> {
+        let (mut out, outer) = (Vec::new(), self.origin);
+        for node in nodes {
+            self.origin = node.origin;
+            let kind = match &node.kind {
+                Kind::For(affine) => self.affine_loop(affine, &affine.body)?,
+                Kind::If(branch) => self.branch(
+                    &branch.conditions,
+                    [&branch.then, &branch.otherwise],
+                    &branch.merges,
+                )?,
+                Kind::Load { result, access } => {
+                    Kind::Load { access: self.access(access)?, result: self.define(*result)? }
+                }
+                Kind::Store { value, access } => {
+                    Kind::Store { access: self.access(access)?, value: self.number(*value)? }
+                }
+                Kind::Index { result, extreme, exprs } => {
+                    let (exprs, result): (Vec<Expr>, _) =
+                        (exprs.iter().map(|it| self.expr(it)).collect(), self.define(*result)?);
+                    if let [only] = &exprs[..] {
+                        self.all.known.insert(result, only.clone());
+                    }
+                    Kind::Index { result, extreme: *extreme, exprs }
+                }
+                Kind::Operation(operation) => match self.operation(operation, &mut out)? {
+                    Some(kind) => kind,
+                    None => continue,
+                },
+            };
+            out.push(Node { origin: node.origin, kind });
+        }
+        self.origin = outer;
+        Ok(out)
+    }
+
+    fn access(&mut self, access: &Access) -> Result<Access> {
+        let (window, subscripts) = (
+            self.window(access.array)?,
+            access.subscripts.iter().map(|it| self.expr(it)).collect(),
+        );
+        Ok(self.all.arrays.access(&window, subscripts))
+    }
+
+    /// `header` gives all of the loop but its body.
+    fn affine_loop(&mut self, header: &Loop, body: &'a [Node]) -> Result<Kind> {
+        let [lower, upper] = [&header.lower, &header.upper]
+            .map(|exprs| exprs.iter().map(|it| self.expr(it)).collect());
+        let counter = self.define(header.counter)?;
+        let arguments =
+            header.carried.iter().map(|it| self.define(it.argument)).collect::<Result<Vec<_>>>()?;
+        let (body, mut carried) = (self.nodes(body)?, Vec::new());
+        for (source, argument) in header.carried.iter().zip(arguments) {
+            let (initial, next) = (self.number(source.initial)?, self.number(source.next)?);
+            carried.push(Carried { initial, argument, next, result: self.define(source.result)? });
+        }
+        Ok(Kind::For(Loop { step: header.step, carried, ..Loop::new(counter, lower, upper, body) }))
+    }
+
+    fn branch(
+        &mut self,
+        conditions: &[Condition],
+        sides: [&'a [Node]; 2],
+        merges: &[Merge],
+    ) -> Result<Kind> {
+        let conditions =
+            conditions.iter().map(|it| Condition { expr: self.expr(&it.expr), ..*it }).collect();
+        let (then, otherwise) = (self.nodes(sides[0])?, self.nodes(sides[1])?);
+        let merge = |it: &Merge| {
+            Ok(Merge {
+                then: self.number(it.then)?,
+                otherwise: self.number(it.otherwise)?,
+                result: self.define(it.result)?,
+            })
+        };
+        Ok(Kind::If(Branch {
+            conditions,
+            then,
+            otherwise,
+            merges: merges.iter().map(merge).collect::<Result<_>>()?,
+        }))
+    }
+
+    fn structured(&mut self, operation: &'a Operation) -> Result<Kind> {
+        let Operation { opcode, operands, results, regions, .. } = operation;
+        // The nodes of a region before its terminator, and the terminator's operands.
+        let parts = |region: usize| match regions[region]
+            .first()
+            .and_then(|block| block.nodes.split_last())
+        {
+            Some((last, nodes)) => (nodes, last.operands().into_iter().copied().collect()),
+            None => (&[][..], Vec::new()),
+        };
+        let (body, yielded) = parts(0);
+        if *opcode == Opcode::For {
+            let (arguments, step) = (&regions[0][0].arguments, self.size(operands[2])?.max(1));
+            let carried = |at: usize| Carried {
+                initial: operands[3 + at],
+                argument: arguments[1 + at],
+                next: yielded[at],
+                result: results[at],
+            };
+            let plain = Loop::new(
+                arguments[0],
+                vec![operands[0].into()],
+                vec![operands[1].into()],
+                Vec::new(),
+            );
+            return self.affine_loop(
+                &Loop { step, carried: (0..results.len()).map(carried).collect(), ..plain },
+                body,
+            );
+        }
+        let (otherwise, other) = parts(1);
+        let merges: Vec<Merge> = (0..results.len())
+            .map(|at| Merge { then: yielded[at], otherwise: other[at], result: results[at] })
+            .collect();
+        // An `i1` that is true is -1.
+        self.branch(
+            &[Condition { expr: Expr::from(operands[0]) + 1, equality: true }],
+            [body, otherwise],
+            &merges,
+        )
+    }
+
+    /// The node that stands for an operation, if one does.
+    fn operation(&mut self, operation: &'a Operation, out: &mut Vec<Node>) -> Result<Option<Kind>> {
+        let Operation { opcode, operands, results, name, .. } = operation;
+        let indexed = |at: usize| Access {
+            array: operands[at],
+            subscripts: operands[at + 1..].iter().map(|&it| it.into()).collect(),
+        };
+        let made = match opcode {
+            Opcode::Return | Opcode::Dealloc => Vec::new(),
+            Opcode::For | Opcode::If => return self.structured(operation).map(Some),
+            Opcode::Load => {
+                return Ok(Some(Kind::Load {
+                    access: self.access(&indexed(0))?,
+                    result: self.define(results[0])?,
+                }));
+            }
+            Opcode::Store => {
+                return Ok(Some(Kind::Store {
+                    access: self.access(&indexed(1))?,
+                    value: self.number(operands[0])?,
+                }));
+            }
+            Opcode::Copy => {
+                let (from, to) = (self.window(operands[0])?, self.window(operands[1])?);
+                out.extend(self.all.arrays.copy(self.origin, &from, &to, &mut self.all.values));
+                Vec::new()
+            }
+            Opcode::Call(callee) => {
+                let Some(callee) = self.all.module.function(callee) else {
+                    return self.refuse(format!("@{callee} has no body"));
+                };
+                self.call(
+                    callee,
+                    operands.iter().filter_map(|it| self.bindings.get(it).cloned()).collect(),
+                    out,
+                )?
+            }
+            Opcode::Dim => {
+                match self.window(operands[0])?.shape.get(self.size(operands[1])? as usize) {
+                    Some(&size) => vec![Binding::Number(self.constant(size, Type::Index, out)?)],
+                    None => return self.refuse("the memref has no such dimension"),
+                }
+            }
+            Opcode::Alloc | Opcode::Alloca | Opcode::GetGlobal(_) | Opcode::View(_) => {
+                vec![Binding::Array(self.memref(operation)?)]
+            }
+            Opcode::Other | Opcode::AddressOf(_) => {
+                return self.refuse(format!("`{name}` is not supported"));
+            }
+            _ => return self.numeric(operation).map(|operation| Some(Kind::Operation(operation))),
+        };
+        self.bindings.extend(results.iter().copied().zip(made));
+        Ok(None)
+    }
+
+    fn memref(&mut self, operation: &'a Operation) -> Result<Window> {
+        let result = self.source.values[operation.results[0]].as_memref();
+        match (&operation.opcode, result.filter(|it| it.layout == Layout::RowMajor)) {
+            (Opcode::View(view), _) => (self.window(operation.operands[0])?.view(*view, result))
+                .map_or_else(
+                    || {
+                        self.refuse(format!(
+                            "`{}` needs a static shape, offset and strides",
+                            operation.name
+                        ))
+                    },
+                    Ok,
+                ),
+            (Opcode::GetGlobal(name), Some(array)) => {
+                if !self.all.globals.contains_key(name.as_str()) {
+                    let global = self.all.module.globals.iter().find(|global| global.name == *name);
+                    let Some((cells, constant)) =
+                        global.and_then(|it| Some((it.cells.clone()?, it.constant)))
+                    else {
+                        return self
+                            .refuse(format!("the global @{name} has no dense initial value"));
+                    };
+                    let window = self.array(
+                        Role::Global { cells, constant },
+                        array.element.clone(),
+                        array.static_shape().unwrap_or_default(),
+                    )?;
+                    self.all.globals.insert(name, window);
+                }
+                Ok(self.all.globals[name.as_str()].clone())
+            }
+            (_, Some(array)) => {
+                let mut dynamic = operation.operands.iter().map(|&size| self.size(size));
+                let shape = array
+                    .shape
+                    .iter()
+                    .filter_map(|size| size.map(Ok).or_else(|| dynamic.next()))
+                    .collect::<Result<_>>()?;
+                self.array(Role::Local, array.element.clone(), shape)
+            }
+            (_, None) => self.refuse("an array must be row-major"),
+        }
+    }
+
+    /// Arithmetic, or `scf.while` and its terminators.
+    fn numeric(&mut self, operation: &'a Operation) -> Result<Operation> {
+        let operands =
+            operation.operands.iter().map(|&it| self.number(it)).collect::<Result<Vec<_>>>()?;
+        let mut regions = Vec::new();
+        for Block { arguments, nodes } in operation.regions.iter().flatten() {
+            let arguments = arguments.iter().map(|&it| self.define(it)).collect::<Result<_>>()?;
+            regions.push(vec![Block { arguments, nodes: self.nodes(nodes)? }]);
+        }
+        let results =
+            operation.results.iter().map(|&it| self.define(it)).collect::<Result<Vec<_>>>()?;
+        let constant = |at: usize| self.all.known.get(operands.get(at)?)?.as_constant();
+        let folded = match (&operation.opcode, constant(0), constant(1)) {
+            (Opcode::Constant(Literal::Integer(number)), ..) => Some(*number),
+            (Opcode::Cast(Cast::Index | Cast::ExtSI | Cast::TruncI), number, _) => number,
+            (Opcode::Integer(IntegerOp::AddI), Some(left), Some(right)) => left.checked_add(right),
+            (Opcode::Integer(IntegerOp::SubI), Some(left), Some(right)) => left.checked_sub(right),
+            (Opcode::Integer(IntegerOp::MulI), Some(left), Some(right)) => left.checked_mul(right),
+            _ => None,
+        };
+        if let Some(number) = folded.filter(|&it| fits(it, &self.all.values[results[0]])) {
+            self.all.known.insert(results[0], number.into());
+        }
+        let (name, opcode, effects) =
+            (operation.name.clone(), operation.opcode.clone(), Effects::default());
+        Ok(Operation { name, opcode, operands, results, regions, effects })
+    }
+}
+
+fn fits(number: i64, of_type: &Type) -> bool {
+    matches!(number >> (of_type.bits().unwrap_or(64) - 1), 0 | -1)
+}

@@ -1,0 +1,131 @@
+//! Values for the sizes that the MLIR leaves to run time.
+
+use std::collections::BTreeMap;
+
+use nestfuse_program::{Function, Layout, Module, Opcode, Type, ValueId};
+use rustc_hash::FxHashSet;
+
+use super::Unsupported;
+
+const MAX_SIZE: i64 = 1 << 31;
+
+/// From `--size`: `N` for every size, `K=N` for argument K, or `K=NxM` for its dynamic dimensions.
+#[derive(Clone, Debug, Default)]
+pub struct GivenSizes {
+    all: Option<i64>,
+    by_argument: BTreeMap<usize, Vec<i64>>,
+}
+
+/// What the caller passes for one argument.
+#[derive(Clone, Debug)]
+pub enum Passed {
+    Size(i64),
+    Scalar(Type),
+    Array { element: Type, shape: Vec<i64> },
+}
+
+impl GivenSizes {
+    pub fn parse(flags: &[String]) -> Result<Self, String> {
+        let mut sizes = Self::default();
+        for flag in flags {
+            let refuse = || {
+                format!(
+                    "`--size {flag}` is none of N, ARGUMENT=N and ARGUMENT=NxM, with sizes from 0 to 2^31"
+                )
+            };
+            let size = |text: &str| {
+                text.parse().ok().filter(|it| (0..=MAX_SIZE).contains(it)).ok_or_else(refuse)
+            };
+            match flag.split_once('=') {
+                None => sizes.all = Some(size(flag)?),
+                Some((argument, given)) => {
+                    let position = argument
+                        .trim_start_matches('%')
+                        .trim_start_matches("arg")
+                        .parse()
+                        .map_err(|_| refuse())?;
+                    sizes
+                        .by_argument
+                        .insert(position, given.split('x').map(size).collect::<Result<_, _>>()?);
+                }
+            }
+        }
+        Ok(sizes)
+    }
+
+    pub fn passed(&self, module: &Module, top: &Function) -> Result<Vec<Passed>, Unsupported> {
+        let refuse = |cause: String| Unsupported::at(module, top.origin, cause);
+        if let Some(position) = self.by_argument.keys().find(|&&it| it >= top.arguments().len()) {
+            return Err(refuse(format!(
+                "--size names argument {position}, which @{} does not have",
+                top.name
+            )));
+        }
+        let passed = |(position, &argument): (usize, &ValueId)| {
+            let sizes = |count: usize| match (self.by_argument.get(&position), self.all) {
+                (Some(given), _) if given.len() == count => Ok(given.clone()),
+                (Some(given), _) => Err(format!(
+                    "argument {position} takes {count} sizes, but --size gives it {}",
+                    given.len()
+                )),
+                (None, all) if count == 0 || all.is_some() => Ok(vec![all.unwrap_or(0); count]),
+                _ => Err(format!(
+                    "argument {position} needs a size: give `--size {position}={}`, or `--size N` for all",
+                    vec!["N"; count].join("x")
+                )),
+            };
+            match &top.values[argument] {
+                Type::MemRef(array)
+                    if array.layout == Layout::RowMajor && array.element.bits().is_some() =>
+                {
+                    let mut given =
+                        sizes(array.shape.iter().filter(|size| size.is_none()).count())?
+                            .into_iter();
+                    let shape = array
+                        .shape
+                        .iter()
+                        .filter_map(|size| size.or_else(|| given.next()))
+                        .collect();
+                    Ok(Passed::Array { element: array.element.clone(), shape })
+                }
+                Type::Index | Type::Integer(2..)
+                    if self.by_argument.contains_key(&position)
+                        || steers(module, top, argument, 0) =>
+                {
+                    Ok(Passed::Size(sizes(1)?[0]))
+                }
+                number if number.bits().is_some() => {
+                    sizes(0).map(|_| Passed::Scalar(number.clone()))
+                }
+                _ => Err(format!(
+                    "argument {position} is neither a number nor a row-major memref of numbers"
+                )),
+            }
+        };
+        top.arguments().iter().enumerate().map(passed).collect::<Result<_, _>>().map_err(refuse)
+    }
+}
+
+/// Whether a bound, a subscript or an allocation is computed from `argument`.
+fn steers(module: &Module, function: &Function, argument: ValueId, depth: usize) -> bool {
+    let (mut derived, mut found) = (FxHashSet::from_iter([argument]), false);
+    function.walk(&mut |node| {
+        found |= node.exprs().iter().any(|expr| expr.mentions(|value| derived.contains(&value)));
+        let Some(operation) = node.as_operation() else { return };
+        let positions: Vec<usize> = (0..operation.operands.len())
+            .filter(|&at| derived.contains(&operation.operands[at]))
+            .collect();
+        found |= positions.iter().any(|&at| match &operation.opcode {
+            Opcode::Alloc | Opcode::Alloca => true,
+            Opcode::For => at < 3,
+            Opcode::Call(name) => module
+                .function(name)
+                .is_some_and(|it| depth < 8 && steers(module, it, it.arguments()[at], depth + 1)),
+            _ => false,
+        });
+        if node.is_pure() && !positions.is_empty() {
+            derived.extend(&operation.results);
+        }
+    });
+    found
+}

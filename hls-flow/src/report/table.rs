@@ -1,0 +1,153 @@
+//! A report as text and as Markdown.
+
+use super::{Figures, Kernel, Provenance, Report};
+
+type Column = (&'static str, fn(&Figures) -> Option<u64>);
+
+const COLUMNS: [Column; 8] = [
+    ("cycles", |it| it.cycles),
+    ("worst II", |it| it.loops.iter().filter_map(|each| each.ii).max()),
+    ("area", |it| it.area),
+    ("LUT", |it| it.lut),
+    ("FF", |it| it.ff),
+    ("DSP", |it| it.dsp),
+    ("BRAM", |it| it.bram),
+    ("MHz", |it| it.mhz.map(|mhz| mhz as u64)),
+];
+
+impl Kernel {
+    fn name(&self) -> String {
+        self.function
+            .as_ref()
+            .map_or_else(|| self.file.clone(), |function| format!("{} @{function}", self.file))
+    }
+
+    fn sides(&self) -> impl Iterator<Item = &Figures> {
+        self.before.iter().chain(&self.after)
+    }
+
+    fn speedup(&self) -> Option<f64> {
+        let (before, after) = (self.before.as_ref()?.cycles?, self.after.as_ref()?.cycles?);
+        (before > 0 && after > 0).then(|| before as f64 / after as f64)
+    }
+
+    fn provenance(&self) -> Option<String> {
+        let figures = self.sides().next()?;
+        let tool = format!("{} {}", self.tool, self.tool_version.as_deref().unwrap_or_default());
+        let describe = |source: Provenance| match source {
+            Provenance::Simulated => format!("simulated by {}", tool.trim()),
+            Provenance::ToolEstimate => format!("the estimate of {}", tool.trim()),
+            Provenance::NestfuseEstimate => format!("nestfuse's estimate for {}", self.target),
+        };
+        let clock = self.clock.map(|clock| format!(" at {clock} ns")).unwrap_or_default();
+        let (cycles, resources) =
+            (describe(figures.cycles_source), describe(figures.resources_source));
+        Some(format!("Cycles: {cycles}. Resources: {resources}. Part {}{clock}.", self.part))
+    }
+}
+
+impl Report {
+    /// The heading and a row for each kernel. A column that no kernel has is left out.
+    fn rows(&self) -> Vec<Vec<String>> {
+        let known = |column: &&Column| {
+            column.0 == "cycles"
+                || self.kernels.iter().flat_map(Kernel::sides).any(|it| column.1(it).is_some())
+        };
+        let columns: Vec<&Column> = COLUMNS.iter().filter(known).collect();
+        let compared = self.kernels.iter().any(|kernel| kernel.before.is_some());
+        let heading = ["kernel"]
+            .into_iter()
+            .chain(columns.iter().map(|it| it.0))
+            .chain(compared.then_some("speed-up"));
+        let row = |kernel: &Kernel| {
+            let cell = |column: &&Column| {
+                let show = |side: &Option<Figures>| match side {
+                    Some(figures) => {
+                        column.1(figures).map_or("unknown".to_owned(), |it| it.to_string())
+                    }
+                    None => "failed".to_owned(),
+                };
+                if compared && kernel.sides().count() > 0 {
+                    format!("{} -> {}", show(&kernel.before), show(&kernel.after))
+                } else {
+                    show(&kernel.after)
+                }
+            };
+            let speedup =
+                compared.then(|| kernel.speedup().map_or("-".to_owned(), |it| format!("{it:.2}x")));
+            [kernel.name()].into_iter().chain(columns.iter().map(cell)).chain(speedup).collect()
+        };
+        [heading.map(str::to_owned).collect()]
+            .into_iter()
+            .chain(self.kernels.iter().map(row))
+            .collect()
+    }
+
+    /// The mean, where the figures come from, the loops of an imported report, and each failure.
+    fn notes(&self) -> Vec<String> {
+        let speedups: Vec<f64> = self.kernels.iter().filter_map(Kernel::speedup).collect();
+        let mean = (speedups.iter().map(|it| it.ln()).sum::<f64>() / speedups.len() as f64).exp();
+        let mut notes = Vec::from_iter(
+            (speedups.len() > 1)
+                .then(|| format!("Geometric mean of {} speed-ups: {mean:.2}x.", speedups.len())),
+        );
+        for note in self.kernels.iter().filter_map(Kernel::provenance) {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+        let imported = self.kernels.iter().filter(|it| it.before.is_none()).flat_map(Kernel::sides);
+        notes.extend(
+            imported
+                .flat_map(|it| &it.loops)
+                .filter_map(|it| Some(format!("Loop {}: II {}.", it.name, it.ii?))),
+        );
+        notes.extend(
+            self.kernels
+                .iter()
+                .filter_map(|it| Some(format!("{} failed: {}", it.name(), it.error.as_ref()?))),
+        );
+        notes
+    }
+
+    pub fn text(&self) -> String {
+        let rows = self.rows();
+        let width =
+            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+        let line = |row: &Vec<String>| {
+            let figures =
+                row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
+            format!("{:width$}{}\n", row[0], figures.collect::<String>(), width = widths[0])
+        };
+        format!("{}\n{}\n", rows.iter().map(line).collect::<String>(), self.notes().join("\n"))
+    }
+
+    pub fn markdown(&self) -> String {
+        let line = |row: &Vec<String>| {
+            format!("| {} | {} |\n", escaped(&row[0]), row[1..].join(" | ").replace("->", "→"))
+        };
+        let rows = self.rows();
+        let notes: String =
+            self.notes().iter().map(|note| format!("- {}\n", escaped(note))).collect();
+        format!(
+            "{}|---|{}\n{}\n{notes}",
+            line(&rows[0]),
+            "--:|".repeat(rows[0].len() - 1),
+            rows[1..].iter().map(line).collect::<String>()
+        )
+    }
+}
+
+/// `text` as it must be written to stay text in Markdown.
+fn escaped(text: &str) -> String {
+    let escape = |it: char| match it {
+        '<' => "&lt;".to_owned(),
+        '>' => "&gt;".to_owned(),
+        '&' => "&amp;".to_owned(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' | '!' | '@' => format!("\\{it}"),
+        _ if it.is_control() => " ".to_owned(),
+        _ => it.to_string(),
+    };
+    text.chars().map(escape).collect()
+}

@@ -1,0 +1,148 @@
+//! Bambu: synthesis, then simulation by Verilator against the testbench.
+
+use std::{fs, path::Path};
+
+use nestfuse_schedule::cost::Target;
+
+use super::{Driver, Job, Settings, part_fields};
+use crate::{
+    Design, Language, LlvmError, TOLERANCE_ULPS, Testbench, emit_cpp, emit_llvm, port_description,
+    report::{Figures, Provenance},
+};
+
+/// A default flag, and how an argument of the user's begins if it takes that flag's place.
+const DEFAULTS: [(&str, &str); 4] = [
+    ("--compiler=I386_CLANG16", "--compiler="),
+    ("--simulator=VERILATOR", "--simulator="),
+    ("-fno-unroll-loops", "-funroll-loops"),
+    // The divider has a loop, and Bambu fails if it is asked to pipeline that.
+    ("--pipelining=__float_add,__float_sub,__float_mul", "--pipelining="),
+];
+
+pub struct Bambu;
+
+impl Driver for Bambu {
+    fn programs(&self) -> &'static [&'static str] {
+        &["bambu"]
+    }
+
+    fn how_to_get(&self) -> &'static str {
+        "Get Bambu from https://github.com/ferrandi/PandA-bambu (2024.10 is tested), and install Verilator."
+    }
+
+    fn version_flag(&self, _: &str) -> &'static str {
+        "--version"
+    }
+
+    fn version(&self, output: &str) -> Option<String> {
+        Some(
+            output
+                .lines()
+                .find_map(|line| line.split_once("Version: PandA "))?
+                .1
+                .trim()
+                .replace(" - Revision ", " revision "),
+        )
+    }
+
+    fn simulates(&self) -> bool {
+        true
+    }
+
+    fn job(
+        &self,
+        _: &str,
+        design: &Design,
+        testbench: Option<&Testbench>,
+        settings: &Settings,
+    ) -> Result<Job, LlvmError> {
+        let Settings { device, interface, language, arguments: own } = settings;
+        let (mut files, bench) = match language {
+            Language::Cpp => {
+                (vec![("kernel.cpp", emit_cpp(design, Target::Bambu, *interface))], "testbench.cpp")
+            }
+            Language::Llvm => (
+                vec![
+                    ("kernel.ll", emit_llvm(design)?),
+                    ("ports.xml", port_description(design, *interface)),
+                ],
+                "testbench.c",
+            ),
+        };
+        files.extend(testbench.map(|testbench| (bench, testbench.source(design))));
+        let fields = part_fields(&device.part).filter(|_| !device.part.contains(','));
+        let part = fields.map_or(device.part.clone(), |(device, package, speed)| {
+            format!("{device},-{speed},{package},VVD")
+        });
+        let mut arguments = vec![
+            files[0].0.to_owned(),
+            format!("--top-fname={}", design.name()),
+            format!("--device-name={part}"),
+            format!("--clock-period={}", device.clock),
+            "--generate-interface=INFER".to_owned(),
+            format!("--generate-tb={bench}"),
+            "--simulate".to_owned(),
+        ];
+        arguments.extend(
+            (*language == Language::Llvm).then(|| "--architecture-xml=ports.xml".to_owned()),
+        );
+        let calls = design.library_calls();
+        arguments.extend((!calls.is_empty()).then(|| "-lm".to_owned()));
+        // Bambu also compares the hardware with the host. The testbench still holds exact results exact.
+        arguments.extend(
+            calls
+                .iter()
+                .any(|it| it.is_approximate())
+                .then(|| format!("--max-ulp={TOLERANCE_ULPS}")),
+        );
+        let defaults =
+            DEFAULTS.iter().filter(|(_, rival)| !own.iter().any(|it| it.starts_with(rival)));
+        arguments.extend(defaults.map(|(flag, _)| (*flag).to_owned()));
+        arguments.extend(own.iter().cloned());
+        Ok(Job { files, arguments })
+    }
+
+    fn read(&self, directory: &Path, log: &str, succeeded: bool) -> Result<Figures, String> {
+        let simulation =
+            fs::read(directory.join("HLS_output/simulation/testbench.log")).unwrap_or_default();
+        read_run(log, &String::from_utf8_lossy(&simulation), succeeded)
+    }
+}
+
+/// The figures in Bambu's output, or the first error there or in the simulation's log.
+pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures, String> {
+    let first = |text: &str, sign: &str| {
+        text.lines().find(|line| line.contains(sign)).map(|line| line.trim().to_owned())
+    };
+    let disagrees = log.contains("Returned error code") || simulation.contains("ERROR:");
+    if !succeeded || disagrees || log.contains("error ->") {
+        let cause = first(log, ": error: ")
+            .or_else(|| first(log, "Simulation not terminated"))
+            .or_else(|| Some(format!("the simulation failed: {}", first(simulation, "ERROR:")?)));
+        let vague = if disagrees {
+            "the simulation failed: the testbench returned an error"
+        } else {
+            "it failed, and gave no reason"
+        };
+        return Err(cause.or_else(|| first(log, "error ->")).unwrap_or_else(|| vague.to_owned()));
+    }
+    // Each function has these lines, and the top function's come last.
+    let all = |label: &'static str| {
+        let lines = log.lines().filter(move |line| line.trim_start().starts_with(label));
+        lines.filter_map(|line| {
+            line.rsplit_once(':')?.1.split_whitespace().next()?.parse::<f64>().ok()
+        })
+    };
+    let total = |label| all(label).reduce(|sum, it| sum + it).map(|sum| sum as u64);
+    Ok(Figures {
+        cycles: Some(all("Total cycles").next().ok_or("it printed no simulated cycles")? as u64),
+        // The top function's area takes in its callees'; its registers and DSPs do not.
+        area: Some(all("Total estimated area").next_back().ok_or("it printed no area")? as u64),
+        ff: total("Total number of flip-flops in function"),
+        dsp: total("Estimated number of DSPs"),
+        mhz: all("Estimated max frequency").reduce(f64::min),
+        cycles_source: Provenance::Simulated,
+        resources_source: Provenance::ToolEstimate,
+        ..Figures::default()
+    })
+}

@@ -1,0 +1,232 @@
+//! Runs an HLS tool on a design, in a directory of its own, and remembers the answer.
+//!
+//! Both tools can fail and still exit with 0, so a run counts only if its driver finds all its figures.
+
+pub mod bambu;
+mod process;
+pub mod vitis;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use nestfuse_hardware::Device;
+use sha2::{Digest, Sha256};
+use thiserror::Error;
+
+use crate::{Design, Interface, Language, LlvmError, Testbench, report::Figures};
+use process::Ending;
+
+const LOG: &str = "nestfuse.log";
+/// Part of each cache key. It changes when a driver comes to read the same run differently.
+const CACHE_VERSION: u32 = 1;
+
+#[derive(Debug, Error)]
+pub enum ToolError {
+    #[error("{0}")]
+    Missing(String),
+    #[error("{cause} (log: {})", log.display())]
+    Failed { cause: String, log: PathBuf },
+    #[error("interrupted")]
+    Interrupted,
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Llvm(#[from] LlvmError),
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> ToolError {
+    move |cause| ToolError::File { path: path.to_owned(), cause }
+}
+
+/// What is the same for every design of a report.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub device: Device,
+    pub interface: Interface,
+    pub language: Language,
+    pub arguments: Vec<String>,
+}
+
+/// Everything that a run's result depends on, but the tool's version.
+pub struct Job {
+    pub files: Vec<(&'static str, String)>,
+    pub arguments: Vec<String>,
+}
+
+pub trait Driver: Sync {
+    /// The programs that are this tool, the preferred one first.
+    fn programs(&self) -> &'static [&'static str];
+    fn how_to_get(&self) -> &'static str;
+    fn version_flag(&self, program: &str) -> &'static str;
+    fn version(&self, output: &str) -> Option<String>;
+    fn simulates(&self) -> bool;
+    fn job(
+        &self,
+        program: &str,
+        design: &Design,
+        testbench: Option<&Testbench>,
+        settings: &Settings,
+    ) -> Result<Job, LlvmError>;
+    /// The figures of a finished run, or the cause of its failure.
+    fn read(&self, directory: &Path, log: &str, succeeded: bool) -> Result<Figures, String>;
+}
+
+/// How tools are started.
+pub struct Host<'a> {
+    /// Goes before each command, as `srun -c1` does.
+    pub launcher: Vec<String>,
+    pub timeout: Option<Duration>,
+    /// Holds the cache, and the directories of runs that are under way or have failed.
+    pub directory: PathBuf,
+    pub use_cache: bool,
+    pub stop: &'a AtomicBool,
+}
+
+/// A tool that was found.
+pub struct Runner<'a> {
+    host: Host<'a>,
+    pub driver: &'a dyn Driver,
+    program: &'static str,
+    pub version: String,
+}
+
+impl Host<'_> {
+    fn scratch(&self) -> Result<tempfile::TempDir, ToolError> {
+        let runs = self.directory.join("runs");
+        fs::create_dir_all(&runs)
+            .and_then(|()| tempfile::Builder::new().prefix("run-").tempdir_in(&runs))
+            .map_err(at(&runs))
+    }
+
+    /// Gives how the command ended, and its log.
+    fn run(
+        &self,
+        program: &str,
+        arguments: &[String],
+        directory: &Path,
+    ) -> Result<(Ending, String), ToolError> {
+        let (command, log) =
+            ([&self.launcher, &[program.to_owned()][..], arguments].concat(), directory.join(LOG));
+        let ending = process::run(&command, directory, &log, self.timeout, self.stop)
+            .map_err(at(Path::new(&command[0])))?;
+        if matches!(ending, Ending::Interrupted) {
+            return Err(ToolError::Interrupted);
+        }
+        Ok((ending, String::from_utf8_lossy(&fs::read(&log).map_err(at(&log))?).into_owned()))
+    }
+}
+
+impl<'a> Runner<'a> {
+    /// Asks each of the driver's programs for its version. Under a launcher, they need not be on this machine.
+    pub fn find(driver: &'a dyn Driver, host: Host<'a>) -> Result<Self, ToolError> {
+        let mut answer = String::new();
+        for &program in driver
+            .programs()
+            .iter()
+            .filter(|it| !host.launcher.is_empty() || which::which(it).is_ok())
+        {
+            let (_, output) = host.run(
+                program,
+                &[driver.version_flag(program).to_owned()],
+                host.scratch()?.path(),
+            )?;
+            if let Some(version) = driver.version(&output) {
+                return Ok(Self { host, driver, program, version });
+            }
+            answer = format!(
+                " `{program}` gave no version, but: {}.",
+                output.lines().next().unwrap_or("nothing")
+            );
+        }
+        Err(ToolError::Missing(format!(
+            "cannot find {} on PATH.{answer} {}",
+            driver.programs().join(" or "),
+            driver.how_to_get()
+        )))
+    }
+
+    /// With `keep`, the tool is run even if its answer is known, in a new directory whose name starts so.
+    pub fn measure(
+        &self,
+        design: &Design,
+        testbench: Option<&Testbench>,
+        settings: &Settings,
+        keep: Option<&Path>,
+    ) -> Result<Figures, ToolError> {
+        let job = self.driver.job(self.program, design, testbench, settings)?;
+        let identity = serde_json::json!([
+            CACHE_VERSION,
+            self.program,
+            self.version,
+            job.arguments,
+            job.files
+        ]);
+        let entry =
+            self.host.directory.join(format!("{:x}.json", Sha256::digest(identity.to_string())));
+        let known = || serde_json::from_slice(&fs::read(&entry).ok()?).ok();
+        if let Some(figures) = known().filter(|_| self.host.use_cache && keep.is_none()) {
+            return Ok(figures);
+        }
+        if self.host.stop.load(Ordering::Relaxed) {
+            return Err(ToolError::Interrupted);
+        }
+        let mut scratch = self.host.scratch()?;
+        let directory = keep.map_or_else(|| Ok(scratch.path().to_owned()), fresh_directory)?;
+        let figures = self.attempt(&job, &directory);
+        scratch.disable_cleanup(keep.is_none() && matches!(figures, Err(ToolError::Failed { .. })));
+        if let (Ok(figures), true) = (&figures, self.host.use_cache) {
+            let partial = scratch.path().join("figures.json");
+            fs::write(&partial, serde_json::json!(figures).to_string())
+                .and_then(|()| fs::rename(&partial, &entry))
+                .map_err(at(&entry))?;
+        }
+        figures
+    }
+
+    fn attempt(&self, job: &Job, directory: &Path) -> Result<Figures, ToolError> {
+        for (name, text) in &job.files {
+            fs::write(directory.join(name), text).map_err(at(directory))?;
+        }
+        let figures = match self.host.run(self.program, &job.arguments, directory)? {
+            (Ending::Exited(status), log) => self.driver.read(directory, &log, status.success()),
+            _ => Err(format!(
+                "{} timed out after {} s",
+                self.program,
+                self.host.timeout.unwrap_or_default().as_secs()
+            )),
+        };
+        figures.map_err(|cause| ToolError::Failed { cause, log: directory.join(LOG) })
+    }
+}
+
+/// Makes `path`, or `path-2` and so on. A run never sees an older report, and never overwrites one.
+fn fresh_directory(path: &Path) -> Result<PathBuf, ToolError> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(at(path))?;
+    let (mut candidate, mut number) = (path.to_owned(), 1);
+    loop {
+        match fs::create_dir(&candidate) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            made => return made.map(|()| candidate).map_err(at(path)),
+        }
+        let mut name = path.as_os_str().to_owned();
+        name.push(format!("-{number}"));
+        candidate = name.into();
+    }
+}
+
+/// A part's name as its device, its package and its speed grade: `xc7z020clg484-1` or `xc7z020-clg484-1`.
+/// The device alone stands for a default.
+fn part_fields(part: &str) -> Option<(&str, &str, &str)> {
+    if part == Device::default().part {
+        return Some((part, "clg484", "1"));
+    }
+    let (name, speed) = part.rsplit_once('-')?;
+    // A package is three letters and a pin count.
+    let package = name.trim_end_matches(|it: char| it.is_ascii_digit()).len().checked_sub(3)?;
+    let (device, package) = name.split_once('-').or(name.split_at_checked(package))?;
+    Some((device, package, speed))
+}

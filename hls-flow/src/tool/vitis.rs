@@ -1,0 +1,202 @@
+//! Vitis HLS and Vivado HLS: C synthesis, and the XML report that it leaves.
+
+use std::{fs, path::Path};
+
+use nestfuse_schedule::cost::Target;
+use roxmltree::{Document, Node};
+
+use super::{Driver, Job, Settings, part_fields};
+use crate::{
+    Design, LlvmError, Testbench, emit_cpp,
+    report::{Figures, Kernel, LoopFigures, Provenance, Tool},
+};
+
+const REPORTS: &str = "project/solution/syn/report";
+
+pub struct Vitis;
+
+impl Driver for Vitis {
+    fn programs(&self) -> &'static [&'static str] {
+        &["vitis-run", "vitis_hls", "vivado_hls"]
+    }
+
+    fn how_to_get(&self) -> &'static str {
+        "Install AMD Vitis and source its settings64.sh, or use `--tool estimate`, which needs no tool."
+    }
+
+    fn version_flag(&self, program: &str) -> &'static str {
+        if program == "vitis-run" { "--version" } else { "-version" }
+    }
+
+    fn version(&self, output: &str) -> Option<String> {
+        let mut words = output.split_whitespace().map(|word| word.trim_start_matches('v'));
+        words
+            .find(|word| {
+                word.starts_with("20")
+                    && word.contains('.')
+                    && word.chars().all(|it| it.is_ascii_digit() || it == '.')
+            })
+            .map(str::to_owned)
+    }
+
+    fn simulates(&self) -> bool {
+        false
+    }
+
+    fn job(
+        &self,
+        program: &str,
+        design: &Design,
+        _: Option<&Testbench>,
+        settings: &Settings,
+    ) -> Result<Job, LlvmError> {
+        let device = &settings.device;
+        let part = match part_fields(&device.part) {
+            Some((name, package, speed)) if name == device.part => {
+                format!("{name}{package}-{speed}")
+            }
+            _ => device.part.clone(),
+        };
+        let script = format!(
+            "open_project -reset project\nadd_files kernel.cpp\nset_top {}\nopen_solution solution\nset_part {}\n\
+             create_clock -period {}\ncsynth_design\nexit\n",
+            design.name(),
+            tcl_word(&part),
+            device.clock
+        );
+        let start: &[&str] = if program == "vitis-run" {
+            &["--mode", "hls", "--tcl", "run.tcl"]
+        } else {
+            &["-f", "run.tcl"]
+        };
+        Ok(Job {
+            files: vec![
+                ("kernel.cpp", emit_cpp(design, Target::Vitis, settings.interface)),
+                ("run.tcl", script),
+            ],
+            arguments: start
+                .iter()
+                .map(|&it| it.to_owned())
+                .chain(settings.arguments.iter().cloned())
+                .collect(),
+        })
+    }
+
+    fn read(&self, directory: &Path, log: &str, succeeded: bool) -> Result<Figures, String> {
+        if let Some(error) = first_error(log) {
+            return Err(error);
+        } else if !succeeded {
+            return Err(format!(
+                "it failed with no ERROR line; its last was: {}",
+                log.lines().rfind(|it| !it.trim().is_empty()).unwrap_or_default()
+            ));
+        }
+        // The directory is new, so any report is this run's. `csynth.xml` alone lists the loops that
+        // became modules; older versions write only one report for each function.
+        let script = fs::read_to_string(directory.join("run.tcl")).unwrap_or_default();
+        let top = script.lines().find_map(|line| line.strip_prefix("set_top ")).unwrap_or_default();
+        let read = |name: &str| fs::read_to_string(directory.join(REPORTS).join(name));
+        let report = read("csynth.xml").or_else(|_| read(&format!("{top}_csynth.xml")));
+        let kernel = import(&report.map_err(|_| format!("it wrote no report in {REPORTS}"))?)?;
+        Ok(kernel.after.unwrap_or_default())
+    }
+}
+
+/// `text` as one Tcl word in which nothing is substituted.
+fn tcl_word(text: &str) -> String {
+    let escape = |it: char| {
+        if it.is_ascii_alphanumeric() || it == '-' {
+            it.to_string()
+        } else {
+            format!("\\u{:04x}", u32::from(it))
+        }
+    };
+    text.chars().map(escape).collect()
+}
+
+/// The first error of a log. A compiler's own message says more than the tool's summary of it.
+pub fn first_error(log: &str) -> Option<String> {
+    let is_error = |line: &&str| {
+        line.starts_with("ERROR:") || line.contains(": error: ") || line.contains(": fatal error: ")
+    };
+    log.lines().map(str::trim).find(is_error).map(str::to_owned)
+}
+
+fn child<'a, 'input>(node: Node<'a, 'input>, path: &str) -> Option<Node<'a, 'input>> {
+    path.split('/').try_fold(node, |node, name| node.children().find(|it| it.has_tag_name(name)))
+}
+
+fn text<'a>(node: Node<'a, '_>, path: &str) -> Option<&'a str> {
+    child(node, path)?.text().map(str::trim)
+}
+
+/// A count, or the top of a range of them. `undef`, `?`, `inf` and -1 are unknown.
+fn count(node: Node, path: &str) -> Option<u64> {
+    let top = text(node, &format!("{path}/range/max")).or_else(|| text(node, path))?;
+    top.rsplit('~').next()?.trim().parse().ok()
+}
+
+/// Reads a `csynth.xml`. The figures are the kernel's `after`.
+pub fn import(xml: &str) -> Result<Kernel, String> {
+    let document = Document::parse(xml).map_err(|error| match first_error(xml) {
+        Some(cause) => format!("it is the log of a failed run: {cause}"),
+        None => {
+            format!("it is not a synthesis report in XML, such as syn/report/csynth.xml: {error}")
+        }
+    })?;
+    let root = document.root_element();
+    let need = |path: &str| {
+        child(root, path).ok_or_else(|| format!("it is not a synthesis report: it has no <{path}>"))
+    };
+    let (latency, resources) =
+        (need("PerformanceEstimates/SummaryOfOverallLatency")?, need("AreaEstimates/Resources")?);
+    let period = text(root, "PerformanceEstimates/SummaryOfTimingAnalysis/EstimatedClockPeriod");
+    let figures = Figures {
+        cycles: count(latency, "Worst-caseLatency"),
+        best_cycles: count(latency, "Best-caseLatency"),
+        interval_min: count(latency, "Interval-min"),
+        interval_max: count(latency, "Interval-max"),
+        lut: count(resources, "LUT"),
+        ff: count(resources, "FF"),
+        dsp: count(resources, "DSP").or(count(resources, "DSP48E")),
+        bram: count(resources, "BRAM_18K"),
+        uram: count(resources, "URAM"),
+        area: None,
+        mhz: period
+            .and_then(|it| it.parse::<f64>().ok())
+            .map(|period| 1000.0 / period)
+            .filter(|it| it.is_normal()),
+        loops: loops(root),
+        cycles_source: Provenance::ToolEstimate,
+        resources_source: Provenance::ToolEstimate,
+    };
+    Ok(Kernel {
+        function: text(root, "UserAssignments/TopModelName").map(str::to_owned),
+        tool: Tool::Vitis,
+        tool_version: text(root, "ReportVersion/Version").map(str::to_owned),
+        target: Target::Vitis.to_string(),
+        part: text(root, "UserAssignments/Part").unwrap_or_default().to_owned(),
+        clock: text(root, "UserAssignments/TargetClockPeriod").and_then(|it| it.parse().ok()),
+        after: Some(figures),
+        ..Kernel::default()
+    })
+}
+
+/// Each loop is an element of its own name. A report of a whole design repeats the top's among its modules.
+fn loops(root: Node) -> Vec<LoopFigures> {
+    let summaries = child(root, "ModuleInformation")
+        .unwrap_or(root)
+        .descendants()
+        .filter(|it| it.has_tag_name("SummaryOfLoopLatency"));
+    let elements = summaries
+        .flat_map(|summary| summary.descendants())
+        .filter(|it| child(*it, "TripCount").is_some());
+    let figures = |element: Node| LoopFigures {
+        name: element.tag_name().name().to_owned(),
+        trips: count(element, "TripCount"),
+        ii: count(element, "PipelineII"),
+        depth: count(element, "PipelineDepth"),
+        cycles: count(element, "Latency"),
+    };
+    elements.map(figures).collect()
+}

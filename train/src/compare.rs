@@ -1,0 +1,215 @@
+//! `nestfuse-train compare`: every search side by side, as Markdown.
+
+use std::{
+    cell::Cell,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use clap::Args;
+use nestfuse_hardware::Device;
+use nestfuse_mlir::{Options, Search, Source};
+use nestfuse_policy::Networks;
+use nestfuse_program::{Calls, Function, Indices, Sizes};
+use nestfuse_schedule::{
+    cost::{Setting, Target},
+    graph::{FusionGraph, Least, OrderGuide, Written},
+    region::{Scheduler, Strategy, optimise},
+    search::{Greedy, MoveGuide, OuterShifting, Problem, Random, Ranker, search},
+};
+
+use crate::{
+    problems::{POINTS, latency, problems},
+    programs::{UNSEEN, functions},
+};
+
+const SMALL_BUDGET: usize = 32;
+/// A search has reached the exact one once it is this close, in geometric mean.
+const TOLERANCE: f64 = 1.01;
+const LARGEST_BUDGET: usize = 16_384;
+
+#[derive(Args, Debug)]
+pub struct Compare {
+    /// Kernels to compare on
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// How many generated programs, none seen in training, to compare on too
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u64).range(1..))]
+    programs: u64,
+}
+
+struct Contender<'a> {
+    name: &'a str,
+    order: &'a dyn OrderGuide,
+    /// `None` for isl's scheduler.
+    moves: Option<&'a dyn MoveGuide>,
+    budget: usize,
+}
+
+/// Adds up the time that a guide takes.
+struct Timed<'a, Guide: ?Sized>(&'a Guide, &'a Cell<Duration>);
+
+impl<Guide: ?Sized> Timed<'_, Guide> {
+    fn time<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (start, result) = (Instant::now(), work());
+        self.1.set(self.1.get() + start.elapsed());
+        result
+    }
+}
+
+impl OrderGuide for Timed<'_, dyn OrderGuide + '_> {
+    fn order(&self, graph: &FusionGraph) -> Vec<usize> {
+        self.time(|| self.0.order(graph))
+    }
+}
+
+impl MoveGuide for Timed<'_, dyn MoveGuide + '_> {
+    fn ranker<'a>(&'a self, problem: &'a Problem) -> Ranker<'a> {
+        let mut rank = self.time(|| self.0.ranker(problem));
+        Box::new(move |stage, moves, meter| self.time(|| rank(stage, moves, meter)))
+    }
+}
+
+#[derive(Default)]
+struct Score {
+    /// The geometric mean of the input's cost over the output's.
+    cut: f64,
+    mean_time: Duration,
+    worst_guide_time: Duration,
+}
+
+fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = ratios.len().max(1) as f64;
+    (ratios.map(f64::ln).sum::<f64>() / count).exp()
+}
+
+impl Contender<'_> {
+    fn score(&self, functions: &[Function], setting: Setting, budget: usize) -> Score {
+        let cost = nestfuse_hardware::cost(setting, &Device::default(), None);
+        let cost_of = |function: &Function| {
+            let [sizes, _] = Sizes::nominal();
+            cost.of_code(
+                &function.blocks[0].nodes,
+                &function.values,
+                &Indices::of(function),
+                &sizes,
+            )
+            .max(1.0)
+        };
+        let mut score = Score::default();
+        let cuts =
+            functions.iter().map(|before| {
+                let (mut after, spent) = (before.clone(), Cell::default());
+                let (order, moves) =
+                    (Timed(self.order, &spent), self.moves.map(|guide| Timed(guide, &spent)));
+                let scheduler = moves.as_ref().map_or(Scheduler::Pluto, |guide| {
+                    Scheduler::Search { guide, budget, exact: false }
+                });
+                let strategy = Strategy {
+                    order: &order,
+                    scheduler,
+                    cost: &*cost,
+                    registers: Options::default().registers,
+                };
+                let start = Instant::now();
+                optimise(&mut after, &Calls::default(), strategy, &mut drop);
+                score.mean_time += start.elapsed() / functions.len() as u32;
+                score.worst_guide_time = score.worst_guide_time.max(spent.get());
+                cost_of(before) / cost_of(&after)
+            });
+        score.cut = geometric_mean(cuts);
+        score
+    }
+
+    fn row(&self, kernels: &[Function], programs: &[Function]) -> String {
+        let points = self.score(kernels, POINTS, self.budget);
+        let cuts = [
+            points.cut,
+            self.score(kernels, POINTS, self.budget.min(SMALL_BUDGET)).cut,
+            self.score(kernels, latency(Target::Vitis), self.budget).cut,
+            self.score(programs, POINTS, self.budget).cut,
+            self.score(programs, latency(Target::Cpu), self.budget).cut,
+        ];
+        let [time, guide] =
+            [points.mean_time, points.worst_guide_time].map(|it| it.as_secs_f64() * 1e3);
+        let cuts = cuts.map(|cut| format!("{cut:.3}")).join(" | ");
+        format!("| {} | {} | {cuts} | {time:.1} | {guide:.1} |", self.name, self.budget)
+    }
+}
+
+impl Compare {
+    pub fn run(self) -> Result<()> {
+        let mut kernels = Vec::new();
+        for file in &self.files {
+            kernels.extend(Source::open(file)?.load(None)?.functions);
+        }
+        let programs = functions(0, UNSEEN..UNSEEN + self.programs)?;
+        let (trained, untrained, random) =
+            (Networks::embedded(), Networks::embedded().untrained(1), Random { seed: 0 });
+        let entry = |name, order, moves, search: Search| Contender {
+            name,
+            order,
+            moves,
+            budget: search.default_budget(),
+        };
+        let contenders = [
+            entry("policy", &trained.order, Some(&trained.moves), Search::Policy),
+            entry("policy, untrained", &untrained.order, Some(&untrained.moves), Search::Policy),
+            entry("policy, greedy order", &Greedy, Some(&trained.moves), Search::Policy),
+            entry("policy, written order", &Written, Some(&trained.moves), Search::Policy),
+            entry("policy, greedy moves", &trained.order, Some(&Greedy), Search::Policy),
+            entry("greedy", &Greedy, Some(&Greedy), Search::Greedy),
+            entry("random", &random, Some(&random), Search::Random),
+            entry("Pluto-style", &Written, None, Search::Pluto),
+            entry("OLS-style", &Written, Some(&OuterShifting), Search::Ols),
+            entry("exact", &Least, Some(&Greedy), Search::Exact),
+        ];
+        println!(
+            "| Search | Budget | Kernels: steps | at budget {SMALL_BUDGET} | Vitis estimate | Generated: steps | CPU estimate | Mean ms | Guides, worst ms |"
+        );
+        println!("|---|{}", "--:|".repeat(8));
+        contenders.iter().for_each(|contender| println!("{}", contender.row(&kernels, &programs)));
+        let guides: [(&str, &dyn MoveGuide); 4] = [
+            ("policy", &trained.moves),
+            ("policy, untrained", &untrained.moves),
+            ("greedy", &Greedy),
+            ("random", &random),
+        ];
+        against_exact(
+            programs.iter().flat_map(|it| problems(it, POINTS, &trained.order)).collect(),
+            &guides,
+        );
+        Ok(())
+    }
+}
+
+/// How close each guide comes to the exact search, and what budget it needs to come within 1%.
+fn against_exact(problems: Vec<Problem>, guides: &[(&str, &dyn MoveGuide)]) {
+    let solve = |problem| {
+        Some((problem, search(problem, &Greedy, Search::Exact.default_budget())))
+            .filter(|it| it.1.exhausted)
+    };
+    let solved: Vec<_> = problems.iter().filter_map(solve).collect();
+    println!(
+        "\nThe exact search finishes on {} of the {} groups of the generated programs.\n",
+        solved.len(),
+        problems.len()
+    );
+    println!(
+        "| Moves | Cost over exact at budget {SMALL_BUDGET} | Budget to come within 1% |\n|---|--:|--:|"
+    );
+    for (name, guide) in guides {
+        let excess = |budget: usize| {
+            geometric_mean(solved.iter().map(|(problem, exact)| {
+                search(problem, *guide, budget).cost.max(1.0) / exact.cost.max(1.0)
+            }))
+        };
+        let mut budgets = std::iter::successors(Some(1), |&it: &usize| Some(it + it.div_ceil(3)))
+            .take_while(|&it| it <= LARGEST_BUDGET);
+        let needed = budgets
+            .find(|&it| excess(it) <= TOLERANCE)
+            .map_or(format!("over {LARGEST_BUDGET}"), |it| it.to_string());
+        println!("| {name} | {:.4} | {needed} |", excess(SMALL_BUDGET));
+    }
+}

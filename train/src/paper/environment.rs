@@ -1,0 +1,128 @@
+//! The paper's game: all statements in one nest, legal or not, and one interchange or shift a step.
+
+use anyhow::{Result, ensure};
+use nestfuse_program::ValueId;
+use nestfuse_schedule::{
+    generate::{Shape, ast},
+    search::{Orientation, Placement, Problem, UNBOUNDED, Vector, cells},
+    times::Times,
+};
+use rustc_hash::FxHashMap;
+
+use super::features::{FEATURES, count};
+
+const ILLEGAL_REWARD: f32 = -10.0;
+/// The actions number n! + 3^n for a statement n loops deep.
+const MAX_DEPTH: usize = 6;
+
+pub type State = Vec<Placement>;
+
+enum Action {
+    /// The order is stated outright, so that repeating it changes nothing.
+    Interchange(Orientation),
+    /// By counter.
+    Shift(Vector),
+}
+
+pub struct Environment {
+    problem: Problem,
+    actions: Vec<(usize, Action)>,
+    seen: FxHashMap<State, [f32; FEATURES]>,
+}
+
+impl Environment {
+    pub fn new(problem: Problem) -> Result<Self> {
+        ensure!(problem.depth <= MAX_DEPTH, "the nests are more than {MAX_DEPTH} loops deep");
+        let mut actions = Vec::new();
+        for (statement, item) in problem.items.iter().enumerate() {
+            let orders =
+                Orientation::all(item.depth, item.depth).into_iter().map(Action::Interchange);
+            let digit = |code: i64, at: usize| {
+                if at < item.depth { code / 3i64.pow(at as u32) % 3 - 1 } else { 0 }
+            };
+            let shifts = (0..3i64.pow(item.depth as u32))
+                .map(|code| Action::Shift(std::array::from_fn(|at| digit(code, at))));
+            actions.extend(orders.chain(shifts).map(|action| (statement, action)));
+        }
+        Ok(Self { problem, actions, seen: FxHashMap::default() })
+    }
+
+    pub fn actions(&self) -> usize {
+        self.actions.len()
+    }
+
+    /// The statement instances of the input.
+    pub fn original_points(&self) -> f64 {
+        self.problem.items.iter().map(|item| item.extents[0].points(self.problem.depth)).sum()
+    }
+
+    /// The unified nest: each statement's loops in their own order, outermost, and unshifted.
+    pub fn start(&self) -> State {
+        let unified = |depth: usize| Placement {
+            orientation: Orientation::new(0..depth, 0..depth),
+            shift: Vector::default(),
+        };
+        self.problem.items.iter().map(|item| unified(item.depth)).collect()
+    }
+
+    /// Makes a move, and gives its reward: equation 5. The paper does not say where an illegal move
+    /// leads. Here it is taken back if the schedule was legal before, and stands if it was not.
+    pub fn step(&self, state: &mut State, action: usize) -> f32 {
+        let before = state.clone();
+        match &self.actions[action] {
+            (statement, Action::Interchange(orientation)) => {
+                state[*statement].orientation = *orientation
+            }
+            (statement, Action::Shift(by)) => {
+                let Placement { orientation, shift } = &mut state[*statement];
+                shift
+                    .iter_mut()
+                    .zip(orientation.counters())
+                    .for_each(|(shift, counter)| *shift += by[counter]);
+            }
+        }
+        let points = self.points(state);
+        if points.is_none() && self.points(&before).is_some() {
+            *state = before;
+        }
+        points.map_or(ILLEGAL_REWARD, |points| -(points / self.original_points()) as f32)
+    }
+
+    /// The lattice points at which something runs; `None` if a dependence is broken.
+    pub fn points(&self, state: &State) -> Option<f64> {
+        let problem = &self.problem;
+        for (at, link) in problem.links.iter().enumerate().filter(|(_, link)| link.orders) {
+            let (source, target) = (&state[link.source], &state[link.target]);
+            let least = problem.distance(at, source.orientation, target.orientation);
+            let distance: Vector = std::array::from_fn(|at| {
+                if least[at] == UNBOUNDED {
+                    UNBOUNDED
+                } else {
+                    least[at] + target.shift[at] - source.shift[at]
+                }
+            });
+            if (distance, link.target) <= (Vector::default(), link.source) {
+                return None;
+            }
+        }
+        let extents: Vec<_> =
+            problem.items.iter().zip(state).map(|(item, it)| item.extents[0].placed(it)).collect();
+        let mut points = 0.0;
+        cells(&extents, problem.depth, &mut |cell| points += cell.points);
+        Some(points)
+    }
+
+    /// The AST counts, on a logarithmic scale.
+    pub fn observe(&mut self, state: &State) -> Result<[f32; FEATURES]> {
+        if let Some(known) = self.seen.get(state) {
+            return Ok(*known);
+        }
+        let times = Times::placed(&self.problem.group, 0..state.len(), state, self.problem.depth);
+        let names: Vec<ValueId> =
+            (0..times.dimensions()).map(|at| ValueId(u32::MAX - at as u32)).collect();
+        let features =
+            count(&ast(&times, Shape::Guarded, &names)?).map(|count| (count as f32).ln_1p());
+        self.seen.insert(state.clone(), features);
+        Ok(features)
+    }
+}
