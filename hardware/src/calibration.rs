@@ -23,6 +23,8 @@ pub enum Term {
     Entries,
     /// How often a loop that is not pipelined goes round, or a condition is tested.
     Jumps,
+    /// How often a loop is started that first loads a value to keep in a register.
+    Hoists,
     /// Always 1.
     Design,
     Loops,

@@ -101,8 +101,7 @@ struct Forecast(Vec<Piece>);
 impl Pricing for Forecast {
     fn price(&self, arrangement: &Arrangement) -> Price {
         let statements: Vec<usize> = members(arrangement.statements).collect();
-        let hull = Extent::hull(arrangement.extents);
-        let depth = (0..arrangement.depth).rfind(|&at| hull.length(at) > 1).unwrap_or(0) + 1;
+        let depth = Extent::hull(arrangement.extents).innermost() + 1;
         let mut price = Price::default();
         cells(arrangement.extents, depth, &mut |cell| {
             let mut flow = Flow::default();

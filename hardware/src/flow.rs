@@ -36,6 +36,8 @@ pub struct Task {
     /// The cell that it loads or stores.
     pub access: Option<Access>,
     pub guarded: bool,
+    /// The length of its array's rows is not a power of two, so stepping over one takes an adder.
+    pub uneven_rows: bool,
 }
 
 /// A node, reduced to what timing depends on.
@@ -157,8 +159,10 @@ impl Steps {
         let [operands, results] = [node.operands(), node.results()]
             .map(|all| all.into_iter().copied().collect::<Vec<_>>());
         let double = operands.iter().chain(&results).any(|&value| values[value] == Type::F64);
+        let row = access.as_ref().and_then(|it| *values[it.array].as_memref()?.shape.last()?);
+        let uneven_rows = row.is_none_or(|length| length.count_ones() > 1);
         self.0.push(Step {
-            task: Task { unit, double, inputs: Vec::new(), access, guarded },
+            task: Task { unit, double, inputs: Vec::new(), access, guarded, uneven_rows },
             operands,
             results,
         });

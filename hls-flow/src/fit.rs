@@ -13,7 +13,7 @@ use nestfuse_hardware::{Calibration, Figure, Term, Terms};
 use thiserror::Error;
 
 /// Doubling a coefficient is penalised like this relative error on one design.
-const STIFFNESS: f64 = 0.1;
+const STIFFNESS: f64 = 0.25;
 
 #[derive(Clone)]
 pub struct Sample {

@@ -1,7 +1,7 @@
 //! A self-checking testbench, valid as C and as C++. Its expected values come from running the MLIR.
 
 use nestfuse_program::{Function, Literal, Module, Type};
-use nestfuse_verify::{Argument, DataSet, Number, Outcome, Quality, Stream, run};
+use nestfuse_verify::{Argument, DataSet, Number, Outcome, Problem, Quality, Stream, run};
 
 use crate::{
     cpp::{
@@ -54,7 +54,10 @@ impl Testbench {
             let inputs: Vec<Argument> = passed.iter().enumerate().map(input).collect();
             run(module, top, inputs.clone()).map(|outcome| Self { data, inputs, outcome })
         };
-        (attempt(DataSet::Signed).or_else(|_| attempt(DataSet::Positive))).map_err(|fault| {
+        (attempt(DataSet::Signed).or_else(|fault| {
+            if fault.problem == Problem::TooLong { Err(fault) } else { attempt(DataSet::Positive) }
+        }))
+        .map_err(|fault| {
             Unsupported::at(
                 module,
                 fault.origin,

@@ -52,7 +52,9 @@ impl Times {
             let chosen = group.dependences.iter().filter(|it| wanted(it));
             chosen.map(|it| (it.source, it.target, it.relation.clone())).collect()
         };
-        let free = isl::pluto(&domains, listed(|it| it.kinds.orders()), listed(|it| it.kinds.flow));
+        let mut proximity: Vec<_> = listed(|it| it.kinds.flow);
+        proximity.extend((1..group.members.len()).filter_map(|member| companion(group, member)));
+        let free = isl::pluto(&domains, listed(|it| it.kinds.orders()), proximity);
         let counters = (free.iter().zip(&statements)).map(|(map, it)| brought_in(map, it.depth()));
         let counters = counters.collect::<Result<_, _>>()?;
         let maps = free.into_iter().zip(domains).map(|(map, domain)| map.intersect_domain(domain));
@@ -104,6 +106,27 @@ impl Times {
         }
         Ok(parallel)
     }
+}
+
+/// isl fuses only what is connected. This ties a nest that reads nothing from those before it to the
+/// one before it, iteration for iteration.
+fn companion(group: &Group, member: usize) -> Option<(usize, usize, Map)> {
+    let (statements, own) = (group.statements(), group.span(member..member + 1));
+    if group
+        .dependences
+        .iter()
+        .any(|it| it.kinds.flow && it.source < own.start && own.contains(&it.target))
+    {
+        return None;
+    }
+    let deepest = |span: Range<usize>| span.max_by_key(|&at| statements[at].depth());
+    let (source, target) = (deepest(group.span(member - 1..member))?, deepest(own)?);
+    let pairs = statements[source].domain.clone().pairs_with(statements[target].domain.clone());
+    Some((
+        source,
+        target,
+        (0..statements[source].depth().min(statements[target].depth())).fold(pairs, Map::equal_at),
+    ))
 }
 
 /// For each output of an affine function of `depth` counters, a counter that no earlier one uses.

@@ -26,8 +26,6 @@ pub enum DataSet {
 pub struct Stream(u32);
 
 impl DataSet {
-    pub const ALL: [Self; 2] = [Self::Signed, Self::Positive];
-
     /// The least float and the width of their range.
     pub fn floats(self) -> (f64, f64) {
         if self == Self::Signed { (-1.0, 2.0) } else { (0.5, 1.0) }

@@ -138,7 +138,7 @@ impl Scene<'_> {
         let (before, after) = (Extent::hull(extents), Extent::hull(&next.extents(problem, 0)));
         let room = if extents.is_empty() { 0.0 } else { before.box_points() };
         let growth = after.box_points() - room.max(own.box_points());
-        let innermost = (0..depth).rfind(|&at| after.length(at) > 1).unwrap_or(0);
+        let innermost = after.innermost();
         let stalls =
             |at: usize| outlook.recurrence(at, next.placements[at].orientation.counter(innermost));
         let [waste, waste_and_stalls] = outlook.after(problem, statement, orientation);

@@ -82,8 +82,6 @@ impl Generator<'_> {
         }
     }
 
-    /// isl hoists guards and splits loops wherever it can. So it is asked apart for the loops over
-    /// the hull, and for each statement's guard at a point of the hull.
     fn perfect_nest(
         &self,
         statements: &[&Statement],
@@ -92,28 +90,53 @@ impl Generator<'_> {
     ) -> Result<Vec<Node>, GenerateError> {
         let mut names = converter.names();
         names.pop();
-        let points: Vec<Map> =
-            self.times.maps.iter().map(|map| map.clone().without_output(names.len())).collect();
         let mut hull = bounding_box(statements, placements, &names, converter)?;
         if !statements.iter().all(|statement| statement.is_box()) {
-            let union = points.iter().map(|map| map.clone().range()).reduce(Set::union);
-            hull = hull.intersect(union.expect("a nest has a statement").simple_hull());
+            let points =
+                self.times.maps.iter().map(|map| map.clone().without_output(names.len()).range());
+            hull = hull.intersect(
+                points.reduce(Set::union).expect("a nest has a statement").simple_hull(),
+            );
         }
-        let at_point = hull.clone().identity().bind_outputs(&names).domain();
-        let mut guards = Vec::new();
-        for map in points {
-            guards.push(Ast::generate(vec![map.bind_outputs(&names)], at_point.clone(), &[])?);
-        }
-        let levels: Vec<_> = names.iter().map(|&name| (name, Splitting::Atomic)).collect();
-        let loops =
-            Ast::generate(vec![hull.identity()], Frame::new(Vec::new(), []).universe(), &levels)?;
+        let PerfectNest { loops, guards } = PerfectNest::over(hull, self.times, &names)?;
         converter.guards = guards;
         converter.nodes(&loops, None)
     }
 }
 
+/// isl hoists guards and splits loops wherever it can. So it is asked apart for the loops over a
+/// hull, and for each statement's guard at a point of the hull.
+pub struct PerfectNest {
+    pub loops: Vec<Ast>,
+    pub guards: Vec<Vec<Ast>>,
+}
+
+impl PerfectNest {
+    /// `times` are made of placements, and `names` are the counters of all but their last dimension.
+    pub fn over(hull: Set, times: &Times, names: &[ValueId]) -> Result<Self, IslError> {
+        let at_point = hull.clone().identity().bind_outputs(names).domain();
+        let guard = |map: &Map| {
+            Ast::generate(
+                vec![map.clone().without_output(names.len()).bind_outputs(names)],
+                at_point.clone(),
+                &[],
+            )
+        };
+        let guards = times.maps.iter().map(guard).collect::<Result<_, _>>()?;
+        let levels: Vec<_> = names.iter().map(|&name| (name, Splitting::Atomic)).collect();
+        Ok(Self {
+            loops: Ast::generate(
+                vec![hull.identity()],
+                Frame::new(Vec::new(), []).universe(),
+                &levels,
+            )?,
+            guards,
+        })
+    }
+}
+
 /// isl's loops for the times, with the counters `names`.
-pub fn ast(times: &Times, shape: Shape, names: &[ValueId]) -> Result<Vec<Ast>, IslError> {
+fn ast(times: &Times, shape: Shape, names: &[ValueId]) -> Result<Vec<Ast>, IslError> {
     let runs = |at: usize| times.counters.iter().any(|counters| counters[at].is_some());
     let innermost = (0..names.len()).rfind(|&at| runs(at)).unwrap_or(0);
     let splitting = |at: usize| match shape {

@@ -22,7 +22,7 @@ macro_rules! declare {
 
 declare! {
     () -> Raw: isl_ctx_alloc;
-    (context: Raw) -> (): isl_ctx_free isl_ctx_reset_error isl_ctx_reset_operations;
+    (context: Raw) -> (): isl_ctx_free isl_ctx_abort isl_ctx_resume isl_ctx_reset_error isl_ctx_reset_operations;
     (context: Raw, limit: c_ulong) -> (): isl_ctx_set_max_operations;
     (context: Raw, value: c_int) -> c_int:
         isl_options_set_on_error isl_options_set_schedule_whole_component

@@ -26,7 +26,7 @@ use ffi::{IN, OUT, PARAMETER, Raw};
 const OPERATION_LIMIT: u64 = 3_000_000;
 
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
-#[error("isl reached its limit on the operations of one step")]
+#[error("isl reached its limit for one step")]
 pub struct IslError;
 
 struct Context(Raw);

@@ -1,9 +1,35 @@
 //! isl's own scheduler, a variant of Pluto.
 
-use super::{IN, Map, OUT, Set, Space, UnionMap, allow, ffi};
+use std::{
+    sync::mpsc::{self, RecvTimeoutError},
+    time::Duration,
+};
+
+use super::{IN, Map, OUT, Set, Space, UnionMap, allow, context, ffi};
 
 /// Lower than for other steps: the scheduler's operations can be pivots on very large numbers.
 const OPERATION_LIMIT: u64 = 300_000;
+/// The only limit that is a time. isl counts a pivot as one operation, however many cutting planes
+/// have swollen its tableau, so a run that diverges would take hours to reach the limit above.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Runs `work`, and makes isl fail if that takes too long.
+fn impatiently<T>(work: impl FnOnce() -> T) -> T {
+    let (address, (done, waiting)) = (context().expose_provenance(), mpsc::channel::<()>());
+    let result = std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if waiting.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                // SAFETY: the context outlives the scope, and this only sets the flag that isl polls.
+                unsafe { ffi::isl_ctx_abort(std::ptr::with_exposed_provenance_mut(address)) };
+            }
+        });
+        let _ends_the_wait = done;
+        work()
+    });
+    // SAFETY: the context lives as long as the thread.
+    unsafe { ffi::isl_ctx_resume(context()) };
+    result
+}
 
 /// Times for the statements with these `domains` that respect `validity` and keep `proximity` short.
 /// A dependence is `(source, target, relation)`. On failure, queries on the times fail.
@@ -26,7 +52,7 @@ pub fn pluto(
         let mut wanted = ffi::isl_schedule_constraints_on_domain(domain);
         wanted = ffi::isl_schedule_constraints_set_validity(wanted, named(validity).take());
         wanted = ffi::isl_schedule_constraints_set_proximity(wanted, named(proximity).take());
-        let schedule = ffi::isl_schedule_constraints_compute_schedule(wanted);
+        let schedule = impatiently(|| ffi::isl_schedule_constraints_compute_schedule(wanted));
         let all = ffi::isl_schedule_get_map(schedule);
         ffi::isl_schedule_free(schedule);
         all

@@ -139,13 +139,8 @@ pub fn groups(
     }
     let keeps_parallel = optimiser.strategy.cost.setting().keeps_parallel();
     let (edges, between) = edges(optimiser, &vertices, items);
-    let type_of = |vertex: &Vertex| {
-        if !keeps_parallel && std::env::var("TY").is_ok() {
-            0
-        } else {
-            vertices.iter().take_while(|it| !it.is_like(vertex)).count() as u32
-        }
-    };
+    let type_of =
+        |vertex: &Vertex| vertices.iter().take_while(|it| !it.is_like(vertex)).count() as u32;
     let need_of = |vertex: &Vertex| {
         if keeps_parallel { vertex.arrays() } else { vertex.member.nest.statements.len() as u32 }
     };

@@ -76,6 +76,11 @@ impl Extent {
         self.cuts.iter().any(|&(x, y, _)| x.max(y) == dimension)
     }
 
+    /// The last dimension in which it has more than one point.
+    pub fn innermost(&self) -> usize {
+        (0..MAX_DEPTH).rfind(|&at| self.length(at) > 1).unwrap_or(0)
+    }
+
     /// The points of its box, cuts aside.
     pub fn box_points(&self) -> f64 {
         (0..MAX_DEPTH).map(|dimension| self.length(dimension) as f64).product()

@@ -1,10 +1,11 @@
 //! The paper's game: all statements in one nest, legal or not, and one interchange or shift a step.
 
 use anyhow::{Result, ensure};
-use nestfuse_program::ValueId;
+use nestfuse_program::{Condition, Expr, ValueId};
 use nestfuse_schedule::{
-    generate::{Shape, ast},
-    search::{Orientation, Placement, Problem, UNBOUNDED, Vector, cells},
+    generate::PerfectNest,
+    isl::Frame,
+    search::{Extent, Link, Orientation, Placement, Problem, Vector, cells},
     times::Times,
 };
 use rustc_hash::FxHashMap;
@@ -66,7 +67,7 @@ impl Environment {
     }
 
     /// Makes a move, and gives its reward: equation 5. The paper does not say where an illegal move
-    /// leads. Here it is taken back if the schedule was legal before, and stands if it was not.
+    /// leads. Here it is taken back, unless it brings an illegal schedule nearer to a legal one.
     pub fn step(&self, state: &mut State, action: usize) -> f32 {
         let before = state.clone();
         match &self.actions[action] {
@@ -82,33 +83,38 @@ impl Environment {
             }
         }
         let points = self.points(state);
-        if points.is_none() && self.points(&before).is_some() {
+        if points.is_none() && self.breakage(state) >= self.breakage(&before) {
             *state = before;
         }
         points.map_or(ILLEGAL_REWARD, |points| -(points / self.original_points()) as f32)
     }
 
+    /// How many iterations too early the broken dependences' targets run, summed; 0 if none is broken.
+    fn breakage(&self, state: &State) -> i128 {
+        let problem = &self.problem;
+        let of_link = |(at, link): (usize, &Link)| {
+            let (source, target) = (&state[link.source], &state[link.target]);
+            let least = problem.distance(at, source.orientation, target.orientation);
+            let distances = (0..problem.depth)
+                .map(|at| i128::from(least[at]) + i128::from(target.shift[at] - source.shift[at]));
+            let in_text = if link.source < link.target { 1 } else { -1 };
+            -distances.chain([in_text]).find(|&it| it != 0).unwrap_or(0).min(0)
+        };
+        problem.links.iter().enumerate().filter(|(_, link)| link.orders).map(of_link).sum()
+    }
+
+    fn extents(&self, state: &State) -> Vec<Extent> {
+        self.problem.items.iter().zip(state).map(|(item, it)| item.extents[0].placed(it)).collect()
+    }
+
     /// The lattice points at which something runs; `None` if a dependence is broken.
     pub fn points(&self, state: &State) -> Option<f64> {
         let problem = &self.problem;
-        for (at, link) in problem.links.iter().enumerate().filter(|(_, link)| link.orders) {
-            let (source, target) = (&state[link.source], &state[link.target]);
-            let least = problem.distance(at, source.orientation, target.orientation);
-            let distance: Vector = std::array::from_fn(|at| {
-                if least[at] == UNBOUNDED {
-                    UNBOUNDED
-                } else {
-                    least[at] + target.shift[at] - source.shift[at]
-                }
-            });
-            if (distance, link.target) <= (Vector::default(), link.source) {
-                return None;
-            }
+        if self.breakage(state) > 0 {
+            return None;
         }
-        let extents: Vec<_> =
-            problem.items.iter().zip(state).map(|(item, it)| item.extents[0].placed(it)).collect();
         let mut points = 0.0;
-        cells(&extents, problem.depth, &mut |cell| points += cell.points);
+        cells(&self.extents(state), problem.depth, &mut |cell| points += cell.points);
         Some(points)
     }
 
@@ -117,11 +123,16 @@ impl Environment {
         if let Some(known) = self.seen.get(state) {
             return Ok(*known);
         }
-        let times = Times::placed(&self.problem.group, 0..state.len(), state, self.problem.depth);
-        let names: Vec<ValueId> =
-            (0..times.dimensions()).map(|at| ValueId(u32::MAX - at as u32)).collect();
+        let (depth, hull) = (self.problem.depth, Extent::hull(&self.extents(state)));
+        let names: Vec<ValueId> = (0..depth).map(|at| ValueId(u32::MAX - at as u32)).collect();
+        let bounds = (0..depth).flat_map(|at| {
+            [Expr::from(names[at]) - hull.least[at], Expr::from(hull.greatest[at]) - names[at]]
+        });
+        let times = Times::placed(&self.problem.group, 0..state.len(), state, depth);
+        let hull = Frame::new(names.clone(), [])
+            .satisfying(&bounds.map(Condition::at_least_zero).collect::<Vec<_>>());
         let features =
-            count(&ast(&times, Shape::Guarded, &names)?).map(|count| (count as f32).ln_1p());
+            count(&PerfectNest::over(hull, &times, &names)?).map(|count| (count as f32).ln_1p());
         self.seen.insert(state.clone(), features);
         Ok(features)
     }

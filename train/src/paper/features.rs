@@ -1,6 +1,9 @@
 //! The 22 counts over a schedule's AST that are the paper's state: its Table I.
 
-use nestfuse_schedule::isl::{Ast, AstExpr, AstOperator};
+use nestfuse_schedule::{
+    generate::PerfectNest,
+    isl::{Ast, AstExpr, AstOperator},
+};
 
 pub const FEATURES: usize = 22;
 
@@ -31,16 +34,17 @@ enum Count {
     Blocks,
 }
 
-#[derive(Default)]
 struct Counts {
     counts: [u32; FEATURES],
-    callees: u32,
 }
 
-pub fn count(ast: &[Ast]) -> [u32; FEATURES] {
-    let mut all = Counts::default();
-    all.block(ast, 0);
-    all.counts[Count::Callees as usize] = all.callees.count_ones();
+pub fn count(nest: &PerfectNest) -> [u32; FEATURES] {
+    let mut all = Counts { counts: [0; FEATURES] };
+    all.block(&nest.loops, 0);
+    // The one call in the loops stands for the guarded statements.
+    all.counts[Count::Calls as usize] = 0;
+    all.block(&nest.guards.concat(), 0);
+    all.counts[Count::Callees as usize] = nest.guards.len() as u32;
     all.counts
 }
 
@@ -68,9 +72,8 @@ impl Counts {
                         self.block(otherwise, depth);
                     }
                 }
-                Ast::Call { statement, arguments } => {
+                Ast::Call { arguments, .. } => {
                     self.add(Count::Calls);
-                    self.callees |= 1 << statement;
                     arguments.iter().for_each(|expr| self.expr(expr));
                 }
             }

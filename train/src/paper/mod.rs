@@ -30,7 +30,7 @@ const RATE: f32 = 1e-3;
 const ENTROPY_WEIGHT: f32 = 0.15;
 const DISCOUNT: f32 = 0.9;
 /// The λ of generalised advantage estimation.
-const TRACE: f32 = 0.5;
+const TRACE: f32 = 0.95;
 /// Brings returns, which reach -100, near the range of a fresh critic.
 const REWARD_SCALE: f32 = 0.02;
 

@@ -1,0 +1,104 @@
+//! The estimate, against figures that the real tools printed.
+
+use std::{collections::HashMap, fs};
+
+use serde_json::Value;
+
+use crate::{Expect, fixture, nestfuse};
+
+/// Each row of a table of measurements, with the estimate of its file as it is.
+fn estimates(table: &str, target: &str) -> Vec<(HashMap<String, String>, Value)> {
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(b'\t')
+        .comment(Some(b'#'))
+        .from_path(fixture(table))
+        .unwrap();
+    let rows: Vec<HashMap<String, String>> = reader.deserialize().map(Result::unwrap).collect();
+    let files = rows.iter().map(|row| fixture(table).with_file_name(&row["file"]));
+    let kernels = nestfuse(&format!("report --format json --search none --target {target}"), files)
+        .reports(0);
+    rows.into_iter().zip(kernels.into_iter().map(|kernel| kernel["before"].clone())).collect()
+}
+
+fn median_error(estimates: &[(HashMap<String, String>, Value)], figure: &str) -> f64 {
+    let error = |(row, estimate): &(HashMap<String, String>, Value)| {
+        (estimate[figure].as_f64().unwrap() / row[figure].parse::<f64>().unwrap() - 1.0).abs()
+    };
+    let mut errors: Vec<f64> = estimates.iter().map(error).collect();
+    errors.sort_by(f64::total_cmp);
+    eprintln!(
+        "{figure}: median error {:.3}, worst {:.3}",
+        errors[errors.len() / 2],
+        errors[errors.len() - 1]
+    );
+    errors[errors.len() / 2]
+}
+
+#[test]
+fn the_shipped_calibrations_are_the_fits_of_their_tables() {
+    for target in ["vitis", "bambu"] {
+        let [table, start] = ["measured.tsv", "start.json"]
+            .map(|name| fixture(&format!("calibration/{target}/{name}")));
+        let fitted = nestfuse(&format!("calibrate --target {target} --measured"), [table])
+            .arg("--calibration")
+            .arg(start)
+            .succeeds();
+        assert_eq!(
+            fitted,
+            fs::read_to_string(fixture(&format!("../hardware/calibrations/{target}.json")))
+                .unwrap()
+        );
+    }
+}
+
+#[test]
+fn vitis_intervals_and_cycles_are_predicted() {
+    let estimates = estimates("calibration/vitis/measured.tsv", "vitis");
+    assert!(median_error(&estimates, "cycles") <= 0.05);
+    // Vitis schedules the loads of seidel-2d earlier than its recurrence needs: II 116, not 103.
+    for (row, estimate) in estimates.iter().filter(|(row, _)| row["file"] != "seidel-2d.mlir") {
+        let intervals: Vec<String> =
+            estimate["loops"].as_array().unwrap().iter().map(|it| it["ii"].to_string()).collect();
+        assert_eq!(intervals.join(","), row["ii"], "{}", row["file"]);
+    }
+}
+
+#[test]
+fn bambu_figures_are_predicted_on_kernels_outside_the_fit() {
+    let estimates = estimates("bambu/kernels.tsv", "bambu");
+    assert!(median_error(&estimates, "cycles") <= 0.10 && median_error(&estimates, "area") <= 0.20);
+    let (mut pairs, mut right) = (0, 0);
+    for (at, (one, ours)) in estimates.iter().enumerate() {
+        for (other, theirs) in estimates[..at]
+            .iter()
+            .filter(|(it, _)| it["kernel"] == one["kernel"] && it["cycles"] != one["cycles"])
+        {
+            let real = one["cycles"].parse::<u64>().unwrap().cmp(&other["cycles"].parse().unwrap());
+            (pairs, right) = (
+                pairs + 1,
+                right
+                    + usize::from(ours["cycles"].as_u64().cmp(&theirs["cycles"].as_u64()) == real),
+            );
+        }
+    }
+    eprintln!("{right} of {pairs} pairs of schedules are ranked rightly");
+    assert!(pairs >= 19 && 10 * right >= 9 * pairs);
+}
+
+#[test]
+fn an_estimate_says_so_and_names_stay_text() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("a|b <i>.mlir");
+    fs::copy(fixture("kernels/mvt.mlir"), &file).unwrap();
+    let markdown = nestfuse("report --format markdown", [&file]).succeeds();
+    assert!(
+        markdown.contains(r"a\|b &lt;i&gt;.mlir")
+            && markdown.contains("Cycles: nestfuse's estimate for vitis"),
+        "{markdown}"
+    );
+}
+
+#[test]
+fn cycles_that_depend_on_data_are_null() {
+    assert!(nestfuse("report --format json", [fixture("semantics/control.mlir")]).reports(0)[0]["before"]["cycles"].is_null());
+}

@@ -1,0 +1,67 @@
+//! The `nestfuse` command, as a user runs it.
+
+mod emit;
+mod estimate;
+mod import;
+mod opt;
+mod tools;
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(path)
+}
+
+/// A directory of inputs that are not ours to ship; `None`, with a note, if it is not there.
+fn shared(path: &str) -> Option<PathBuf> {
+    let path = fixture("../../shared").join(path);
+    if !path.exists() {
+        eprintln!("skipped: there is no ../shared");
+    }
+    path.exists().then_some(path)
+}
+
+fn mlir_files(directory: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<_> =
+        std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.retain(|file| file.extension().is_some_and(|it| it == "mlir"));
+    files.sort();
+    files
+}
+
+/// `nestfuse` with these words, then these paths.
+fn nestfuse<P: AsRef<OsStr>>(words: &str, paths: impl IntoIterator<Item = P>) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_nestfuse"));
+    command.args(words.split_whitespace()).args(paths);
+    command
+}
+
+trait Expect {
+    /// Standard output and standard error, once it has exited with `code`.
+    fn exits(&mut self, code: i32) -> (String, String);
+
+    fn succeeds(&mut self) -> String {
+        self.exits(0).0
+    }
+
+    /// The kernels of the report that it prints.
+    fn reports(&mut self, code: i32) -> Vec<serde_json::Value> {
+        let report: serde_json::Value = serde_json::from_str(&self.exits(code).0).unwrap();
+        assert_eq!(report["version"], 1);
+        report["kernels"].as_array().unwrap().clone()
+    }
+}
+
+impl Expect for Command {
+    fn exits(&mut self, code: i32) -> (String, String) {
+        let output = self.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+        assert_eq!(output.status.code(), Some(code), "{self:?}\n{stdout}\n{stderr}");
+        (stdout, stderr)
+    }
+}

@@ -1,0 +1,146 @@
+//! The plugin inside the distribution's own mlir-opt.
+
+#[path = "support/host.rs"]
+mod host;
+
+use std::{
+    fs,
+    io::Write,
+    path::Path,
+    process::{Command, Output, Stdio},
+};
+
+use host::{files, mlir_opt, plugin, root, tool};
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn run(passes: &str, file: &Path, flags: &[&str]) -> Output {
+    mlir_opt(passes).arg(file).args(flags).output().unwrap()
+}
+
+/// Each `// RUN: PREFIXES PASSES` line checks the output, followed by the remarks, with FileCheck.
+#[test]
+fn file_tests() {
+    for file in files(&root().join("fixtures/file-tests")) {
+        let source = fs::read_to_string(&file).unwrap();
+        let flags: Vec<&str> = source
+            .lines()
+            .filter_map(|it| it.strip_prefix("// FLAGS: "))
+            .flat_map(str::split_whitespace)
+            .collect();
+        let runs: Vec<_> =
+            source.lines().filter_map(|it| it.strip_prefix("// RUN: ")?.split_once(' ')).collect();
+        assert!(!runs.is_empty());
+        for (prefixes, passes) in runs {
+            let output =
+                run(passes, &file, &[&flags[..], &["--remarks-filter=nest-fuse"]].concat());
+            let remarks: Vec<String> = text(&output.stderr)
+                .lines()
+                .filter(|it| it.contains("remark: "))
+                .map(str::to_owned)
+                .collect();
+            let seen = text(&output.stdout) + &remarks.join("\n");
+            assert!(
+                output.status.success() && !text(&output.stderr).contains("warning"),
+                "{}",
+                text(&output.stderr)
+            );
+            let mut check = tool("FileCheck")
+                .arg(&file)
+                .arg(format!("--check-prefixes={prefixes}"))
+                .stdin(Stdio::piped())
+                .spawn()
+                .unwrap();
+            check.stdin.take().unwrap().write_all(seen.as_bytes()).unwrap();
+            assert!(check.wait().unwrap().success(), "{} under {passes}", file.display());
+        }
+    }
+}
+
+#[test]
+fn it_is_silent_unless_asked_and_leaves_alone_what_gains_nothing() {
+    for name in
+        ["reversed-subscript", "call-inside-nest", "iter-args-interchange", "semi-affine-subscript"]
+    {
+        let file = root().join(format!("fixtures/hazards/{name}.mlir"));
+        let output = run("nest-fuse", &file, &["--mlir-print-debuginfo"]);
+        assert_eq!(text(&output.stdout), text(&run("", &file, &["--mlir-print-debuginfo"]).stdout));
+        assert_eq!(text(&output.stderr), "");
+    }
+}
+
+#[test]
+fn bad_options_are_refused_with_the_valid_ones() {
+    for (option, expected) in [
+        ("target=bamboo", "expected one of vitis, bambu, cpu"),
+        ("serach=greedy", "the options of nest-fuse are objective target"),
+        ("budget=0", "expected a whole number above 0"),
+        ("clock=nan", "expected a period"),
+        ("weights=/no/such/file", "cannot use the weights in /no/such/file"),
+    ] {
+        let output =
+            run(&format!("nest-fuse{{{option}}}"), &root().join("fixtures/kernels/blur.mlir"), &[]);
+        assert_eq!(output.status.code(), Some(1));
+        assert!(text(&output.stderr).contains(expected), "{}", text(&output.stderr));
+    }
+}
+
+#[test]
+fn threads_do_not_change_the_output() {
+    let mut all = tempfile::NamedTempFile::new().unwrap();
+    files(&root().join("fixtures/kernels"))
+        .iter()
+        .for_each(|file| all.write_all(&fs::read(file).unwrap()).unwrap());
+    let threaded = run("func.func(nest-fuse)", all.path(), &[]);
+    assert!(threaded.status.success());
+    assert_eq!(
+        text(&threaded.stdout),
+        text(&run("nest-fuse", all.path(), &["--mlir-disable-threading"]).stdout)
+    );
+}
+
+/// libLLVM exports Polly's isl, and mixing the two copies crashes.
+#[test]
+fn its_isl_is_private() {
+    let symbols = text(&tool("llvm-nm").arg("--dynamic").arg(plugin()).output().unwrap().stdout);
+    assert!(symbols.contains("mlirGetPassPluginInfo") && !symbols.contains(" isl_"));
+}
+
+/// The judge compiles both programs with MLIR itself, and shares no code with this project.
+#[test]
+fn the_shared_judge_finds_no_difference() {
+    let shared = root().join("../shared");
+    if !shared.exists() {
+        return eprintln!("skipped: there is no ../shared");
+    }
+    let mut public: Vec<_> = fs::read_dir(shared.join("public"))
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .filter(|it| it.is_dir())
+        .collect();
+    public.sort();
+    let judge = |options: &str, files: Vec<_>| {
+        let command = format!(
+            "{:?} --allow-unregistered-dialect {{}}",
+            mlir_opt(&format!("nest-fuse{{{options}}}"))
+        );
+        // A short limit skips the inputs that only run for long.
+        let output = Command::new("python3")
+            .arg(shared.join("tools/judge"))
+            .env("JUDGE_SECONDS", "4")
+            .args(["--run", &command])
+            .args(files)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
+    };
+    for options in ["objective=points", "target=bambu", "target=cpu"] {
+        judge(options, [files(&shared.join("kernels")), files(&shared.join("hazards"))].concat());
+    }
+    let light = public
+        .iter()
+        .filter(|it| !["scalehls", "llvm-project"].iter().any(|heavy| it.ends_with(heavy)));
+    judge("", light.flat_map(|directory| files(directory)).collect());
+}
