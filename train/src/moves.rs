@@ -26,7 +26,7 @@ use crate::{
     run::{Trainer, annealed},
 };
 
-pub const STEPS: usize = 3000;
+pub const STEPS: usize = 2000;
 pub const SIZES: MoveSizes = MoveSizes { first: 64, second: 32 };
 const SETTINGS: [Setting; 8] = [
     POINTS,

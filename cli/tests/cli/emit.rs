@@ -60,8 +60,8 @@ fn public_kernels_match() {
     let Some(public) = shared("public") else { return };
     for (file, flags) in [
         ("buddy-benchmark/2mm", "--top polybench_2mm_init_array"),
-        ("buddy-benchmark/nussinov", "--top polybench_nussinov_kernel"),
-        ("heir/roberts-cross-16x16", ""),
+        ("buddy-benchmark/nussinov", "--top nussinov_kernel"),
+        ("soda-opt/gemver_16", ""),
         ("stream-hls/torch-depthwise-separable-conv", ""),
     ] {
         let file = public.join(format!("{file}.mlir"));
@@ -76,7 +76,7 @@ fn the_testbench_agrees_with_mlirs_own_lowering() {
         let directory = tempfile::tempdir().unwrap();
         fs::write(directory.path().join("k.mlir"), fs::read_to_string(file).unwrap().replace("@int(", "@control(")).unwrap();
         nestfuse("emit --format llvm -o k.ll", ["k.mlir"]).current_dir(&directory).succeeds();
-        let script = "mlir-opt k.mlir --expand-strided-metadata --lower-affine --arith-expand --convert-scf-to-cf \
+        let script = "mlir-opt k.mlir --expand-strided-metadata --lower-affine --convert-arith-to-llvm --convert-scf-to-cf \
               --convert-math-to-llvm --convert-math-to-libm --convert-func-to-llvm=use-bare-ptr-memref-call-conv \
               --convert-to-llvm --reconcile-unrealized-casts |
             mlir-translate --mlir-to-llvmir | llc -O0 -filetype=obj -relocation-model=pic -o k.o

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/Remarks.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/InitAllDialects.h"
@@ -139,7 +140,10 @@ void nestfuseEffects(MlirOperation handle, void (*report)(void *, int, size_t), 
   Operation *operation = unwrap(handle);
   auto interface = dyn_cast<MemoryEffectOpInterface>(operation);
   if (!interface) {
-    if (!operation->hasTrait<OpTrait::HasRecursiveMemoryEffects>())
+    // `hasTrait` would ask if its regions are all that it does, but a trait's identity is spelled by
+    // the compiler, and libMLIR was built by another. So libMLIR is asked about an empty copy.
+    OwningOpRef<Operation *> empty(operation->cloneWithoutRegions());
+    if (!isMemoryEffectFree(empty.get()))
       report(user, 3, 0);
     return;
   }

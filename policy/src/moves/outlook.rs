@@ -1,11 +1,12 @@
 //! What an orientation means for the statements that are still to come.
 //!
 //! For each dependence, two boxes are laid over each other as closely as its distance allows. The
-//! room that they waste is summed along the worst chain, each later statement facing its best way.
+//! room that they waste is summed along the worst chain, each later statement facing the way that
+//! best suits all its producers.
 
 use std::{cell::RefCell, collections::BTreeMap};
 
-use nestfuse_schedule::search::{Orientation, Placement, Problem, UNBOUNDED};
+use nestfuse_schedule::search::{Link, Orientation, Placement, Problem, UNBOUNDED};
 
 /// How many orientations of a very deep statement are looked at.
 const DEEP_ORIENTATIONS: usize = 6;
@@ -17,8 +18,14 @@ pub type Waste = [f64; 2];
 pub struct Outlook {
     largest: f64,
     /// For each statement and counter, the cycles lost if it is innermost.
-    pub recurrences: Vec<Vec<f64>>,
+    recurrences: Vec<Vec<f64>>,
     known: RefCell<BTreeMap<(usize, Orientation), Waste>>,
+    forced: RefCell<BTreeMap<(usize, Orientation), f64>>,
+}
+
+fn considered(problem: &Problem, statement: usize) -> impl Iterator<Item = &Orientation> {
+    let item = &problem.items[statement];
+    item.orientations.iter().take(if item.sampled { DEEP_ORIENTATIONS } else { usize::MAX })
 }
 
 impl Outlook {
@@ -34,6 +41,7 @@ impl Outlook {
                 .fold(1.0, f64::max),
             recurrences: (0..problem.items.len()).map(of_item).collect(),
             known: RefCell::default(),
+            forced: RefCell::default(),
         }
     }
 
@@ -55,10 +63,13 @@ impl Outlook {
             if !link.orders || link.target <= statement {
                 continue;
             }
-            let (target, mut best) = (&problem.items[link.target], [f64::INFINITY; 2]);
-            let count = if target.sampled { DEEP_ORIENTATIONS } else { usize::MAX };
-            for &theirs in target.orientations.iter().take(count) {
-                let pair = self.pair(problem, at, orientation, theirs);
+            let mut best = [f64::INFINITY; 2];
+            for &theirs in considered(problem, link.target) {
+                let pair = self.pair(problem, at, orientation, theirs).max(self.before(
+                    problem,
+                    link.target,
+                    theirs,
+                ));
                 let later = self.after(problem, link.target, theirs);
                 let stalls =
                     self.recurrence(link.target, theirs.counter(problem.depth - 1)).min(1.0);
@@ -68,6 +79,22 @@ impl Outlook {
         }
         self.known.borrow_mut().insert((statement, orientation), worst);
         worst
+    }
+
+    /// The waste that the statement's worst producer cannot avoid if the statement faces this way.
+    fn before(&self, problem: &Problem, statement: usize, orientation: Orientation) -> f64 {
+        let links = problem.items[statement].links.iter().map(|&at| (at, &problem.links[at]));
+        let least = |(at, link): (usize, &Link)| {
+            considered(problem, link.source)
+                .map(|&theirs| self.pair(problem, at, theirs, orientation))
+                .fold(f64::INFINITY, f64::min)
+        };
+        let producers = links.filter(|(_, link)| link.orders && link.source < statement);
+        *self
+            .forced
+            .borrow_mut()
+            .entry((statement, orientation))
+            .or_insert_with(|| producers.map(least).fold(0.0, f64::max))
     }
 
     /// The room that the two ends of a link waste in one box.

@@ -108,7 +108,11 @@ impl Chain {
     fn layer(&mut self, inner: bool) {
         let latest = self.written.len() - 1;
         let pick = if self.chance(0.7) { latest } else { self.random.random_range(0..=latest) };
-        let (source, local) = (self.written[pick].clone(), inner && self.chance(0.6));
+        let (mut source, local) = (self.written[pick].clone(), inner && self.chance(0.6));
+        // A second chain, for a later layer to join.
+        if inner && self.chance(0.15) {
+            source = self.text.array(source.shape, false);
+        }
         let roomy = source.shape.iter().all(|&size| self.text.length(size) >= 6 && !size.halved);
         match self.random.random_range(0..100) {
             0..22 if roomy => self.stencil(&source, local),
@@ -209,7 +213,7 @@ impl Chain {
             ranges.push(Range::up_to(self.size()));
         }
         if shared.len() > 1 || self.chance(0.6) {
-            reads.push(self.operand(shared, &ranges, 0.5));
+            reads.push(self.operand(shared, &ranges, 0.7));
         }
         let kept = self.shuffled(kept, 0.3);
         if let [first, second] = kept[..]
