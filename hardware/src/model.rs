@@ -70,6 +70,8 @@ impl Model {
         sizes: &Sizes,
         effort: u32,
     ) -> Analysis {
+        let merged = (self.calibration.target == Target::Bambu).then(|| bambu::merged(nodes));
+        let nodes = merged.as_deref().unwrap_or(nodes);
         let profile = Profile::of(nodes, indices, sizes, effort);
         let reader = Reader { model: self, values, indices };
         let mut analysis = match self.calibration.target {

@@ -86,12 +86,15 @@ fn rounded(coefficient: f64) -> f64 {
     (coefficient * 1e4).round() / 1e4
 }
 
-/// For each figure, each sample's relative error under a fit to the other kernels, least first.
+/// For each figure, the samples' relative errors with their kernels, least first.
+type Errors<'a> = BTreeMap<Figure, Vec<(f64, &'a str)>>;
+
+/// Each sample's error under a fit to the other kernels.
 pub fn held_out_errors<'a>(
     start: &Calibration,
     samples: &'a [Sample],
-) -> Result<BTreeMap<Figure, Vec<(f64, &'a str)>>, FitError> {
-    let mut errors: BTreeMap<Figure, Vec<(f64, &str)>> = BTreeMap::new();
+) -> Result<Errors<'a>, FitError> {
+    let mut errors = Errors::new();
     for sample in samples {
         let fitted = fit(
             start,

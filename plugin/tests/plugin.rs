@@ -126,10 +126,9 @@ fn the_shared_judge_finds_no_difference() {
             "{:?} --allow-unregistered-dialect {{}}",
             mlir_opt(&format!("nest-fuse{{{options}}}"))
         );
-        // A short limit skips the inputs that only run for long.
+
         let output = Command::new("python3")
             .arg(shared.join("tools/judge"))
-            .env("JUDGE_SECONDS", "4")
             .args(["--run", &command])
             .args(files)
             .output()

@@ -28,6 +28,8 @@ pub enum Opcode {
     Dim,
     GetGlobal(String),
     View(View),
+    /// `memref.extract_strided_metadata`: the base, the offset, the sizes and the strides.
+    Metadata,
     /// `memref.load`, whose subscripts are arbitrary values.
     Load,
     Store,
@@ -206,6 +208,7 @@ impl Opcode {
             ("memref", "dealloc") => Self::Dealloc,
             ("memref", "copy") => Self::Copy,
             ("memref", "dim") => Self::Dim,
+            ("memref", "extract_strided_metadata") => Self::Metadata,
             ("memref", "load") => Self::Load,
             ("memref", "store") => Self::Store,
             ("memref", short) => Self::View(short.parse().ok()?),

@@ -48,6 +48,13 @@ impl Window {
         Some(Self { buffer: self.buffer.clone(), offset, shape: result.static_shape()?, strides })
     }
 
+    /// The buffer's first cell as a window, then this window's offset, sizes and strides.
+    pub fn metadata(&self) -> (Self, Vec<i64>) {
+        let base =
+            Self { buffer: self.buffer.clone(), offset: 0, shape: Vec::new(), strides: Vec::new() };
+        (base, [&[self.offset][..], &self.shape, &self.strides].concat())
+    }
+
     /// Lends the cell at `subscripts` to `work`.
     pub fn with_cell<T>(
         &self,

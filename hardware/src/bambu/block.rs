@@ -59,17 +59,14 @@ impl<'a> Block<'a> {
         block
     }
 
-    /// Whether the iteration before really accessed this cell, so that its value is still at hand.
+    /// Whether the iteration before accessed this cell, so that its value is still at hand.
     fn is_left_over(&self, access: &Access) -> bool {
         let step = |value: ValueId| (Some(value) == self.counter).then(|| Expr::from(value) + 1);
         let next = Access {
             array: access.array,
             subscripts: access.subscripts.iter().map(|it| it.substitute(&step)).collect(),
         };
-        next != *access
-            && self.flow.accesses().any(|(_, task, it)| {
-                *it == next && (task.unit == Unit::Store || !self.is_left_over(it))
-            })
+        next != *access && self.flow.accesses().any(|(.., it)| *it == next)
     }
 
     /// Whether its loop must load something before it starts.

@@ -1,6 +1,9 @@
 //! Bambu, which does not pipeline loops: each basic block takes the states of its schedule, each time.
 
 mod block;
+mod merge;
+
+pub use merge::merged;
 
 use std::cell::RefCell;
 

@@ -30,6 +30,15 @@ fn address(offset: i64, strides: &[i64], subscripts: Vec<Expr>) -> Expr {
 }
 
 impl Window {
+    /// The array's first cell as a window, then this window's offset, sizes and strides.
+    pub fn metadata(&self) -> (Self, Vec<i64>) {
+        let row_major =
+            || (0, (0..self.shape.len()).map(|at| self.shape[at + 1..].iter().product()).collect());
+        let (offset, strides) = self.layout.clone().unwrap_or_else(row_major);
+        let base = Self { array: self.array, shape: Vec::new(), layout: Some((0, Vec::new())) };
+        (base, [&[offset][..], &self.shape, &strides].concat())
+    }
+
     pub fn view(&self, view: View, result: Option<&MemRef>) -> Option<Self> {
         if view == View::Same {
             return Some(self.clone());

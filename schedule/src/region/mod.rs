@@ -113,7 +113,7 @@ impl Report {
         (self.changed, self.cells) = (false, Vec::new());
         for remark in self.remarks.iter_mut().filter(|remark| remark.kind == RemarkKind::Fused) {
             *remark = RemarkKind::NotFused
-                .at(remark.origin, "the nests as written overlap in time, and cost less so");
+                .at(remark.origin, "the target overlaps the nests as written, which costs less");
         }
     }
 }
@@ -244,7 +244,7 @@ impl Optimiser<'_> {
         if let Some(items) = items.filter(|_| own.changed) {
             // Nests cost less together than apart if the target overlaps them, so the whole is compared too.
             let arranged = items.arrange(nodes.clone(), replacements);
-            if self.cost(&arranged, around) < self.cost(&nodes, around) {
+            if self.cost(&arranged, around) <= self.cost(&nodes, around) {
                 nodes = arranged;
             } else {
                 own.withdraw();

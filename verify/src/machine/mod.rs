@@ -1,14 +1,15 @@
 //! The interpreter: control flow, calls and memory.
 
+mod operations;
+
 use std::{collections::BTreeMap, rc::Rc};
 
 use nestfuse_program::{
-    Access, Block, Branch, Expr, Extreme, Function, Kind, Layout, Loop, Module, Node, Opcode,
-    Operation, Origin, Type, ValueId,
+    Access, Block, Branch, Expr, Extreme, Function, Kind, Loop, Module, Node, Origin, ValueId,
 };
 use thiserror::Error;
 
-use crate::{Argument, Number, Quality, arithmetic::evaluate, memory::Window};
+use crate::{Argument, Number, Quality, memory::Window};
 
 const MAX_NODES: u64 = 2_000_000_000;
 const MAX_CALL_DEPTH: usize = 64;
@@ -268,122 +269,6 @@ impl<'a> Frame<'a, '_> {
         let yielded =
             self.get(branch.merges.iter().map(|it| if holds { it.then } else { it.otherwise }));
         self.set(branch.merges.iter().map(|it| it.result), yielded);
-        Ok(())
-    }
-
-    /// `scf.for`, `scf.if` and `scf.while`.
-    fn structured(&mut self, operation: &'a Operation, innermost: bool) -> Result<Vec<Slot>, Stop> {
-        let Operation { opcode, operands, regions, .. } = operation;
-        match opcode {
-            Opcode::If => match regions[usize::from(self.known(operands[0])? == 0)].first() {
-                Some(block) => Ok(self.block(block, Vec::new())?),
-                None => Ok(Vec::new()),
-            },
-            Opcode::For => {
-                let step = usize::try_from(self.known(operands[2])?)
-                    .ok()
-                    .filter(|&it| it > 0)
-                    .ok_or(Problem::TooLong)?;
-                let mut carried = self.get(operands[3..].iter().copied());
-                for counter in (self.known(operands[0])?..self.known(operands[1])?).step_by(step) {
-                    self.tick(innermost)?;
-                    carried.insert(0, Slot::Number(Number::exact(counter)));
-                    carried = self.block(&regions[0][0], carried)?;
-                }
-                Ok(carried)
-            }
-            Opcode::While => {
-                let mut carried = self.get(operands.iter().copied());
-                loop {
-                    let mut passed = self.block(&regions[0][0], carried)?;
-                    match passed.remove(0) {
-                        Slot::Number(Number { quality: Quality::Undefined, .. }) => {
-                            return Err(Problem::Undefined.into());
-                        }
-                        Slot::Number(Number { bits: 0, .. }) => return Ok(passed),
-                        _ => carried = self.block(&regions[1][0], passed)?,
-                    }
-                }
-            }
-            _ => Err(Problem::Unsupported(operation.name.clone()).into()),
-        }
-    }
-
-    fn operation(&mut self, operation: &'a Operation) -> Result<(), Stop> {
-        let Operation { opcode, operands, results, .. } = operation;
-        let (values, unsupported) =
-            (&self.function.values, || Problem::Unsupported(operation.name.clone()));
-        let subscripts = |first: usize| operands[first..].iter().map(|&it| self.known(it));
-        let result = match opcode {
-            Opcode::Return | Opcode::Yield | Opcode::Continue => return Ok(()),
-            Opcode::Store => {
-                return Ok(self
-                    .array(operands[1])?
-                    .with_cell(subscripts(2), |cell| *cell = self.number(operands[0]))?);
-            }
-            Opcode::Copy => {
-                return Ok(self
-                    .array(operands[1])?
-                    .write_all(self.array(operands[0])?.read_all()?)?);
-            }
-            Opcode::Dealloc => return Ok(self.array(operands[0]).map(Window::free)?),
-            Opcode::Call(name) => {
-                let callee = self
-                    .machine
-                    .module
-                    .function(name)
-                    .ok_or_else(|| Problem::Unsupported(format!("@{name}")))?;
-                let arguments = self.get(operands.iter().copied());
-                let returned = self.machine.call(callee, arguments)?;
-                self.set(results.iter().copied(), returned);
-                return Ok(());
-            }
-            Opcode::Constant(literal) => Slot::Number((*literal).into()),
-            Opcode::Load => {
-                Slot::Number(self.array(operands[0])?.with_cell(subscripts(1), |cell| *cell)?)
-            }
-            Opcode::Alloc | Opcode::Alloca => {
-                let array = values[results[0]]
-                    .as_memref()
-                    .filter(|it| it.layout == Layout::RowMajor)
-                    .ok_or_else(unsupported)?;
-                let mut dynamic = subscripts(0);
-                let shape =
-                    array.shape.iter().filter_map(|size| size.map(Ok).or_else(|| dynamic.next()));
-                Slot::Array(Window::allocate(shape.collect::<Result<_, _>>()?, Vec::new())?.into())
-            }
-            Opcode::Dim => {
-                let size =
-                    self.array(operands[0])?.shape.get(self.known(operands[1])? as usize).copied();
-                Slot::Number(size.map_or(Number::UNDEFINED, Number::exact))
-            }
-            Opcode::GetGlobal(name) => self.machine.global(name).ok_or_else(unsupported)?,
-            Opcode::View(view) => Slot::Array(
-                self.array(operands[0])?
-                    .view(*view, values[results[0]].as_memref())
-                    .ok_or_else(unsupported)?
-                    .into(),
-            ),
-            Opcode::Select if matches!(values[results[0]], Type::MemRef(_)) => self.slots
-                [operands[if self.known(operands[0])? != 0 { 1 } else { 2 }].0 as usize]
-                .clone(),
-            Opcode::Other | Opcode::AddressOf(_) => return Err(unsupported().into()),
-            _ if operands.iter().chain(results).any(|&it| values[it].bits().is_none()) => {
-                return Err(unsupported().into());
-            }
-            _ => {
-                let numbers = [0, 1, 2]
-                    .map(|at| operands.get(at).map_or(Number::UNDEFINED, |&it| self.number(it)));
-                let from = &values[*operands.first().unwrap_or(&results[0])];
-                Slot::Number(evaluate(
-                    opcode,
-                    &numbers[..operands.len()],
-                    from,
-                    &values[results[0]],
-                )?)
-            }
-        };
-        self.slots[results[0].0 as usize] = result;
         Ok(())
     }
 }

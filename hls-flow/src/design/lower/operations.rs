@@ -1,0 +1,191 @@
+//! Lowers the operations that are not affine nodes.
+
+use nestfuse_program::{
+    Access, Block, Carried, Cast, Condition, Effects, Expr, IntegerOp, Kind, Layout, Literal, Loop,
+    Merge, Node, Opcode, Operation, Type,
+};
+
+use super::{Binding, Frame, Result, fits};
+use crate::design::{Role, arrays::Window};
+
+impl<'a> Frame<'a, '_> {
+    fn structured(&mut self, operation: &'a Operation) -> Result<Kind> {
+        let Operation { opcode, operands, results, regions, .. } = operation;
+        // The nodes of a region before its terminator, and the terminator's operands.
+        let parts = |region: usize| match regions[region]
+            .first()
+            .and_then(|block| block.nodes.split_last())
+        {
+            Some((last, nodes)) => (nodes, last.operands().into_iter().copied().collect()),
+            None => (&[][..], Vec::new()),
+        };
+        let (body, yielded) = parts(0);
+        if *opcode == Opcode::For {
+            let (arguments, step) = (&regions[0][0].arguments, self.size(operands[2])?.max(1));
+            let carried = |at: usize| Carried {
+                initial: operands[3 + at],
+                argument: arguments[1 + at],
+                next: yielded[at],
+                result: results[at],
+            };
+            let plain = Loop::new(
+                arguments[0],
+                vec![operands[0].into()],
+                vec![operands[1].into()],
+                Vec::new(),
+            );
+            return self.affine_loop(
+                &Loop { step, carried: (0..results.len()).map(carried).collect(), ..plain },
+                body,
+            );
+        }
+        let (otherwise, other) = parts(1);
+        let merges: Vec<Merge> = (0..results.len())
+            .map(|at| Merge { then: yielded[at], otherwise: other[at], result: results[at] })
+            .collect();
+        // An `i1` that is true is -1.
+        self.branch(
+            &[Condition { expr: Expr::from(operands[0]) + 1, equality: true }],
+            [body, otherwise],
+            &merges,
+        )
+    }
+
+    /// The node that stands for an operation, if one does.
+    pub(super) fn operation(
+        &mut self,
+        operation: &'a Operation,
+        out: &mut Vec<Node>,
+    ) -> Result<Option<Kind>> {
+        let Operation { opcode, operands, results, name, .. } = operation;
+        let indexed = |at: usize| Access {
+            array: operands[at],
+            subscripts: operands[at + 1..].iter().map(|&it| it.into()).collect(),
+        };
+        let made = match opcode {
+            Opcode::Return | Opcode::Dealloc => Vec::new(),
+            Opcode::For | Opcode::If => return self.structured(operation).map(Some),
+            Opcode::Load => {
+                return Ok(Some(Kind::Load {
+                    access: self.access(&indexed(0))?,
+                    result: self.define(results[0])?,
+                }));
+            }
+            Opcode::Store => {
+                return Ok(Some(Kind::Store {
+                    access: self.access(&indexed(1))?,
+                    value: self.number(operands[0])?,
+                }));
+            }
+            Opcode::Copy => {
+                let (from, to) = (self.window(operands[0])?, self.window(operands[1])?);
+                out.extend(self.all.arrays.copy(self.origin, &from, &to, &mut self.all.values));
+                Vec::new()
+            }
+            Opcode::Call(callee) => {
+                let Some(callee) = self.all.module.function(callee) else {
+                    return self.refuse(format!("@{callee} has no body"));
+                };
+                self.call(
+                    callee,
+                    operands.iter().filter_map(|it| self.bindings.get(it).cloned()).collect(),
+                    out,
+                )?
+            }
+            Opcode::Metadata => {
+                let (base, numbers) = self.window(operands[0])?.metadata();
+                let numbers = numbers
+                    .into_iter()
+                    .map(|it| self.constant(it, Type::Index, out).map(Binding::Number));
+                [Ok(Binding::Array(base))].into_iter().chain(numbers).collect::<Result<_>>()?
+            }
+            Opcode::Dim => {
+                match self.window(operands[0])?.shape.get(self.size(operands[1])? as usize) {
+                    Some(&size) => vec![Binding::Number(self.constant(size, Type::Index, out)?)],
+                    None => return self.refuse("the memref has no such dimension"),
+                }
+            }
+            Opcode::Alloc | Opcode::Alloca | Opcode::GetGlobal(_) | Opcode::View(_) => {
+                vec![Binding::Array(self.memref(operation)?)]
+            }
+            Opcode::Other | Opcode::AddressOf(_) => {
+                return self.refuse(format!("`{name}` is not supported"));
+            }
+            _ => return self.numeric(operation).map(|operation| Some(Kind::Operation(operation))),
+        };
+        self.bindings.extend(results.iter().copied().zip(made));
+        Ok(None)
+    }
+
+    fn memref(&mut self, operation: &'a Operation) -> Result<Window> {
+        let result = self.source.values[operation.results[0]].as_memref();
+        match (&operation.opcode, result.filter(|it| it.layout == Layout::RowMajor)) {
+            (Opcode::View(view), _) => (self.window(operation.operands[0])?.view(*view, result))
+                .map_or_else(
+                    || {
+                        self.refuse(format!(
+                            "`{}` needs a static shape, offset and strides",
+                            operation.name
+                        ))
+                    },
+                    Ok,
+                ),
+            (Opcode::GetGlobal(name), Some(array)) => {
+                if !self.all.globals.contains_key(name.as_str()) {
+                    let global = self.all.module.globals.iter().find(|global| global.name == *name);
+                    let Some((cells, constant)) =
+                        global.and_then(|it| Some((it.cells.clone()?, it.constant)))
+                    else {
+                        return self
+                            .refuse(format!("the global @{name} has no dense initial value"));
+                    };
+                    let window = self.array(
+                        Role::Global { cells, constant },
+                        array.element.clone(),
+                        array.static_shape().unwrap_or_default(),
+                    )?;
+                    self.all.globals.insert(name, window);
+                }
+                Ok(self.all.globals[name.as_str()].clone())
+            }
+            (_, Some(array)) => {
+                let mut dynamic = operation.operands.iter().map(|&size| self.size(size));
+                let shape = array
+                    .shape
+                    .iter()
+                    .filter_map(|size| size.map(Ok).or_else(|| dynamic.next()))
+                    .collect::<Result<_>>()?;
+                self.array(Role::Local, array.element.clone(), shape)
+            }
+            (_, None) => self.refuse("an array must be row-major"),
+        }
+    }
+
+    /// Arithmetic, or `scf.while` and its terminators.
+    fn numeric(&mut self, operation: &'a Operation) -> Result<Operation> {
+        let operands =
+            operation.operands.iter().map(|&it| self.number(it)).collect::<Result<Vec<_>>>()?;
+        let mut regions = Vec::new();
+        for Block { arguments, nodes } in operation.regions.iter().flatten() {
+            let arguments = arguments.iter().map(|&it| self.define(it)).collect::<Result<_>>()?;
+            regions.push(vec![Block { arguments, nodes: self.nodes(nodes)? }]);
+        }
+        let results =
+            operation.results.iter().map(|&it| self.define(it)).collect::<Result<Vec<_>>>()?;
+        let constant = |at: usize| self.all.known.get(operands.get(at)?)?.as_constant();
+        let folded = match (&operation.opcode, constant(0), constant(1)) {
+            (Opcode::Constant(Literal::Integer(number)), ..) => Some(*number),
+            (Opcode::Cast(Cast::Index | Cast::ExtSI | Cast::TruncI), number, _) => number,
+            (Opcode::Integer(IntegerOp::AddI), Some(left), Some(right)) => left.checked_add(right),
+            (Opcode::Integer(IntegerOp::SubI), Some(left), Some(right)) => left.checked_sub(right),
+            (Opcode::Integer(IntegerOp::MulI), Some(left), Some(right)) => left.checked_mul(right),
+            _ => None,
+        };
+        if let Some(number) = folded.filter(|&it| fits(it, &self.all.values[results[0]])) {
+            self.all.known.insert(results[0], number.into());
+        }
+        let (name, opcode, effects) =
+            (operation.name.clone(), operation.opcode.clone(), Effects::default());
+        Ok(Operation { name, opcode, operands, results, regions, effects })
+    }
+}
