@@ -39,14 +39,10 @@ impl Drop for Context {
 }
 
 thread_local! {
-    // SAFETY: the options are set on the context that was just allocated.
+    // SAFETY: the option is set on the context that was just allocated.
     static CONTEXT: Context = unsafe {
         let context = ffi::isl_ctx_alloc();
         ffi::isl_options_set_on_error(context, ffi::ON_ERROR_CONTINUE);
-        ffi::isl_options_set_schedule_whole_component(context, 1);
-        ffi::isl_options_set_schedule_max_coefficient(context, 4);
-        // Its bounds on coefficients bring large numbers into the scheduler's integer program.
-        ffi::isl_options_set_schedule_treat_coalescing(context, 0);
         Context(context)
     };
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nestfuse_program::Node;
+use nestfuse_program::{Node, Profile};
 use thiserror::Error;
 
 use super::{
@@ -142,7 +142,12 @@ impl Optimiser<'_> {
         };
         let (shape, mut nodes, cost) = self.shaped(&generator, around)?;
         let written: f64 = nests.iter().map(|member| member.written_cost).sum();
-        if cost >= written * (1.0 - LEAST_GAIN) {
+        // Code that never runs at the costed sizes has a cost that says nothing.
+        let idle =
+            |sizes| Profile::of(&nodes, self.facts.indices, sizes, 1).runs.steps(&nodes) == 0.0;
+        if cost >= written * (1.0 - LEAST_GAIN)
+            || nodes.iter().any(Node::is_loop) && around.sizes.iter().all(idle)
+        {
             return Err(Refusal::NoGain);
         }
         for member in nests {
