@@ -2,7 +2,13 @@
 
 use std::{fs, path::Path};
 
-use nestfuse_hls_flow::{report::Figures, tool::bambu::read_run};
+use nestfuse_hls_flow::{
+    report::Figures,
+    tool::{
+        Driver, Job,
+        bambu::{Bambu, read_run},
+    },
+};
 
 fn read(case: &str, succeeded: bool) -> Result<Figures, String> {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/bambu");
@@ -22,6 +28,28 @@ fn callees_count_towards_dsps_and_flip_flops() {
         [8714, 4830, 3, 674 + 233 + 126].map(Some)
     );
     assert!((figures.mhz.unwrap() - 101.66).abs() < 0.01);
+}
+
+#[test]
+fn a_launchers_complaint_is_not_the_cause() {
+    let log = "error -> Function kernel not found in IR\nsrun: error: node1: task 0: Exited with exit code 1\n";
+    assert_eq!(read_run(log, "", false).unwrap_err(), "error -> Function kernel not found in IR");
+}
+
+#[test]
+fn a_pipelined_multiplier_is_run_alone_for_its_dsps() {
+    let arguments =
+        ["kernel.cpp", "--clock-period=5", "--pipelining=__float_mul"].map(str::to_owned).to_vec();
+    let job = Job { files: Vec::new(), arguments };
+    let parts = Bambu
+        .missing_dsps(&job, "Total number of flip-flops in function __float_mule8m23b_127nih: 126");
+    assert_eq!(parts.len(), 1);
+    assert_eq!(parts[0].arguments.last().unwrap(), "--clock-period=5");
+    assert!(
+        Bambu
+            .missing_dsps(&job, include_str!("../../fixtures/bambu/mvt_unfused_float.log"))
+            .is_empty()
+    );
 }
 
 #[test]

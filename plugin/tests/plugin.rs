@@ -141,5 +141,5 @@ fn the_shared_judge_finds_no_difference() {
     let light = public
         .iter()
         .filter(|it| !["scalehls", "llvm-project"].iter().any(|heavy| it.ends_with(heavy)));
-    judge("", light.flat_map(|directory| files(directory)).collect());
+    judge("target=vitis", light.flat_map(|directory| files(directory)).collect());
 }

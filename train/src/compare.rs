@@ -27,7 +27,9 @@ use crate::{
 const SMALL_BUDGET: usize = 32;
 /// A search has reached the exact one once it is this close, in geometric mean.
 const TOLERANCE: f64 = 1.01;
-const LARGEST_BUDGET: usize = 16_384;
+const LARGEST_BUDGET: usize = 4096;
+/// The exact search is slow under the processor's cost, so that column takes fewer programs.
+const CPU_PROGRAMS: usize = 50;
 
 #[derive(Args, Debug)]
 pub struct Compare {
@@ -129,7 +131,12 @@ impl Contender<'_> {
             self.score(kernels, POINTS, self.budget.min(SMALL_BUDGET)).cut,
             self.score(kernels, latency(Target::Vitis), self.budget).cut,
             self.score(programs, POINTS, self.budget).cut,
-            self.score(programs, latency(Target::Cpu), self.budget).cut,
+            self.score(
+                &programs[..programs.len().min(CPU_PROGRAMS)],
+                latency(Target::Cpu),
+                self.budget,
+            )
+            .cut,
         ];
         let [time, guide] =
             [points.mean_time, points.worst_guide_time].map(|it| it.as_secs_f64() * 1e3);

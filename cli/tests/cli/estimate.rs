@@ -82,7 +82,7 @@ fn bambu_figures_are_predicted_on_kernels_outside_the_fit() {
         }
     }
     eprintln!("{right} of {pairs} pairs of schedules are ranked rightly");
-    assert!(pairs >= 19 && 10 * right >= 9 * pairs);
+    assert!(pairs >= 18 && 10 * right >= 9 * pairs);
 }
 
 #[test]

@@ -157,16 +157,18 @@ fn real_bambu_simulates_both_languages() {
     if Command::new("bambu").arg("--version").output().is_err() {
         return eprintln!("skipped: Bambu is not on PATH");
     }
-    let bench = Bench::new();
+    let (pair, cache) = (fixture("kernels/pair24.mlir"), tempfile::tempdir().unwrap());
+    let spaced = nestfuse("report --tool bambu --cache", [Bench::new().0.path(), &pair]).exits(2).1;
+    assert!(spaced.contains("give another --cache or --keep"));
     for language in ["cpp", "llvm"] {
         let words =
             format!("report --tool bambu --format json -j 2 --input-format {language} --cache");
-        let kernel =
-            &nestfuse(&words, [bench.path("cache"), fixture("kernels/blur.mlir")]).reports(0)[0];
+        let kernel = &nestfuse(&words, [cache.path(), &pair]).reports(0)[0];
         assert!(
             kernel["after"]["cycles"].as_u64().unwrap()
                 < kernel["before"]["cycles"].as_u64().unwrap()
         );
         assert_eq!(kernel["after"]["cycles_source"], "simulated");
+        assert_eq!(kernel["after"]["dsp"], 3, "the float multiplier's");
     }
 }

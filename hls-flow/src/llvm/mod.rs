@@ -11,6 +11,7 @@ pub use ports::port_description;
 
 use inkwell::{
     IntPredicate,
+    attributes::{Attribute, AttributeLoc},
     basic_block::BasicBlock,
     builder::BuilderError,
     context::Context,
@@ -62,16 +63,7 @@ type Slots<'c> = Vec<(PointerValue<'c>, BasicTypeEnum<'c>)>;
 pub fn emit_llvm(design: &Design) -> Result<String> {
     let context = Context::create();
     let (module, ports) = (context.create_module("nestfuse"), design.ports());
-    let pointer = context.ptr_type(Default::default()).into();
-    let parameters: Vec<_> =
-        ports
-            .iter()
-            .map(|it| {
-                if it.array.is_some() { pointer } else { stored_type(&context, it.element).into() }
-            })
-            .collect();
-    let function =
-        module.add_function(&design.name(), context.void_type().fn_type(&parameters, false), None);
+    let function = declare(&module, &context, design);
     let (ir, slots, values) =
         (context.create_builder(), context.create_builder(), FxHashMap::default());
     let mut builder =
@@ -98,6 +90,34 @@ pub fn emit_llvm(design: &Design) -> Result<String> {
     builder.slots.build_unconditional_branch(start)?;
     module.verify().map_err(|message| LlvmError::Invalid(message.to_string()))?;
     Ok(module.print_to_string().to_string())
+}
+
+fn declare<'c>(module: &Module<'c>, context: &'c Context, design: &Design) -> FunctionValue<'c> {
+    let ports = design.ports();
+    let pointer = context.ptr_type(Default::default()).into();
+    let parameters: Vec<_> = ports
+        .iter()
+        .map(
+            |it| {
+                if it.array.is_some() { pointer } else { stored_type(context, it.element).into() }
+            },
+        )
+        .collect();
+    let function =
+        module.add_function(&design.name(), context.void_type().fn_type(&parameters, false), None);
+    // A loop that became one of these would reach Bambu as accesses wider than its ports.
+    for call in ["memset", "memcpy", "memmove"] {
+        function.add_attribute(
+            AttributeLoc::Function,
+            context.create_string_attribute(&format!("no-builtin-{call}"), ""),
+        );
+    }
+    // Each array port is a memory of its own.
+    let no_alias = context.create_enum_attribute(Attribute::get_named_enum_kind_id("noalias"), 0);
+    for (at, _) in (0..).zip(&ports).filter(|(_, port)| port.array.is_some()) {
+        function.add_attribute(AttributeLoc::Param(at), no_alias);
+    }
+    function
 }
 
 fn integer_type(context: &Context, bits: u32) -> IntType<'_> {

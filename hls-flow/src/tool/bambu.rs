@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use nestfuse_schedule::cost::Target;
 
-use super::{Driver, Job, Settings, part_fields};
+use super::{Driver, Job, Settings, is_compiler_error, part_fields};
 use crate::{
     Design, Language, LlvmError, TOLERANCE_ULPS, Testbench, emit_cpp, emit_llvm, port_description,
     report::{Figures, Provenance},
@@ -47,6 +47,13 @@ impl Driver for Bambu {
 
     fn simulates(&self) -> bool {
         true
+    }
+
+    fn objection(&self, directory: &Path) -> Option<String> {
+        let path = directory.to_string_lossy();
+        let cause = "Bambu's own scripts fail if their path has a space or a wildcard";
+        path.contains(|it: char| it.is_whitespace() || "*?[".contains(it))
+            .then(|| format!("{cause}, as {path} has; give another --cache or --keep"))
     }
 
     fn job(
@@ -102,6 +109,34 @@ impl Driver for Bambu {
         Ok(Job { files, arguments })
     }
 
+    /// Bambu prints no DSPs for a function that it pipelines, so such a multiplier is run alone, unpipelined.
+    fn missing_dsps(&self, job: &Job, log: &str) -> Vec<Job> {
+        let is_unlisted = |function: &str| {
+            log.contains(&format!("flip-flops in function {function}"))
+                && !log.contains(&format!("Module binding information for function {function}"))
+        };
+        let is_kept = |argument: &&String| {
+            ["--device", "--clock-period=", "--compiler=", "--simulat"]
+                .iter()
+                .any(|it| argument.starts_with(it))
+        };
+        let own =
+            ["product.c", "--top-fname=product", "--generate-tb=a=1.5,b=2.5"].map(str::to_owned);
+        let alone = |name: &str| Job {
+            files: vec![(
+                "product.c",
+                format!("{name} product({name} a, {name} b) {{ return a * b; }}\n"),
+            )],
+            arguments: own.iter().chain(job.arguments.iter().filter(is_kept)).cloned().collect(),
+        };
+        let multipliers = [("__float_mule8m23", "float"), ("__float_mule11m52", "double")];
+        multipliers
+            .into_iter()
+            .filter(|(function, _)| is_unlisted(function))
+            .map(|(_, name)| alone(name))
+            .collect()
+    }
+
     fn read(&self, directory: &Path, log: &str, succeeded: bool) -> Result<Figures, String> {
         let simulation =
             fs::read(directory.join("HLS_output/simulation/testbench.log")).unwrap_or_default();
@@ -116,7 +151,10 @@ pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures,
     };
     let disagrees = log.contains("Returned error code") || simulation.contains("ERROR:");
     if !succeeded || disagrees || log.contains("error ->") {
-        let cause = first(log, ": error: ")
+        let cause = log
+            .lines()
+            .find(|line| is_compiler_error(line))
+            .map(str::to_owned)
             .or_else(|| first(log, "Simulation not terminated"))
             .or_else(|| Some(format!("the simulation failed: {}", first(simulation, "ERROR:")?)));
         let vague = if disagrees {

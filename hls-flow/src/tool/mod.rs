@@ -27,7 +27,7 @@ const CACHE_VERSION: u32 = 1;
 #[derive(Debug, Error)]
 pub enum ToolError {
     #[error("{0}")]
-    Missing(String),
+    Unusable(String),
     #[error("{cause} (log: {})", log.display())]
     Failed { cause: String, log: PathBuf },
     #[error("interrupted")]
@@ -64,6 +64,10 @@ pub trait Driver: Sync {
     fn version_flag(&self, program: &str) -> &'static str;
     fn version(&self, output: &str) -> Option<String>;
     fn simulates(&self) -> bool;
+    /// Why the tool cannot work in a directory with this real path, if it cannot.
+    fn objection(&self, _directory: &Path) -> Option<String> {
+        None
+    }
     fn job(
         &self,
         program: &str,
@@ -71,6 +75,10 @@ pub trait Driver: Sync {
         testbench: Option<&Testbench>,
         settings: &Settings,
     ) -> Result<Job, LlvmError>;
+    /// Further runs, each of a part whose DSPs the log of `job` leaves out.
+    fn missing_dsps(&self, _job: &Job, _log: &str) -> Vec<Job> {
+        Vec::new()
+    }
     /// The figures of a finished run, or the cause of its failure.
     fn read(&self, directory: &Path, log: &str, succeeded: bool) -> Result<Figures, String>;
 }
@@ -142,7 +150,7 @@ impl<'a> Runner<'a> {
                 output.lines().next().unwrap_or("nothing")
             );
         }
-        Err(ToolError::Missing(format!(
+        Err(ToolError::Unusable(format!(
             "cannot find {} on PATH.{answer} {}",
             driver.programs().join(" or "),
             driver.how_to_get()
@@ -157,7 +165,10 @@ impl<'a> Runner<'a> {
         settings: &Settings,
         keep: Option<&Path>,
     ) -> Result<Figures, ToolError> {
-        let job = self.driver.job(self.program, design, testbench, settings)?;
+        self.run(&self.driver.job(self.program, design, testbench, settings)?, keep)
+    }
+
+    fn run(&self, job: &Job, keep: Option<&Path>) -> Result<Figures, ToolError> {
         let identity = serde_json::json!([
             CACHE_VERSION,
             self.program,
@@ -176,7 +187,7 @@ impl<'a> Runner<'a> {
         }
         let mut scratch = self.host.scratch()?;
         let directory = keep.map_or_else(|| Ok(scratch.path().to_owned()), fresh_directory)?;
-        let figures = self.attempt(&job, &directory);
+        let figures = self.attempt(job, &directory);
         scratch.disable_cleanup(keep.is_none() && matches!(figures, Err(ToolError::Failed { .. })));
         if let (Ok(figures), true) = (&figures, self.host.use_cache) {
             let partial = scratch.path().join("figures.json");
@@ -188,18 +199,26 @@ impl<'a> Runner<'a> {
     }
 
     fn attempt(&self, job: &Job, directory: &Path) -> Result<Figures, ToolError> {
+        if let Some(objection) =
+            self.driver.objection(&directory.canonicalize().map_err(at(directory))?)
+        {
+            return Err(ToolError::Unusable(objection));
+        }
         for (name, text) in &job.files {
             fs::write(directory.join(name), text).map_err(at(directory))?;
         }
-        let figures = match self.host.run(self.program, &job.arguments, directory)? {
-            (Ending::Exited(status), log) => self.driver.read(directory, &log, status.success()),
-            _ => Err(format!(
-                "{} timed out after {} s",
-                self.program,
-                self.host.timeout.unwrap_or_default().as_secs()
-            )),
+        let failed = |cause| ToolError::Failed { cause, log: directory.join(LOG) };
+        let (Ending::Exited(status), log) =
+            self.host.run(self.program, &job.arguments, directory)?
+        else {
+            let seconds = self.host.timeout.unwrap_or_default().as_secs();
+            return Err(failed(format!("{} timed out after {seconds} s", self.program)));
         };
-        figures.map_err(|cause| ToolError::Failed { cause, log: directory.join(LOG) })
+        let mut figures = self.driver.read(directory, &log, status.success()).map_err(failed)?;
+        for part in self.driver.missing_dsps(job, &log) {
+            figures.dsp = figures.dsp.zip(self.run(&part, None)?.dsp).map(|(own, more)| own + more);
+        }
+        Ok(figures)
     }
 }
 
@@ -216,6 +235,12 @@ fn fresh_directory(path: &Path) -> Result<PathBuf, ToolError> {
         name.push(format!("-{number}"));
         candidate = name.into();
     }
+}
+
+/// `file:line:column: error: ...`, which a launcher's `srun: error: ...` is not.
+fn is_compiler_error(line: &str) -> bool {
+    let place = line.split_once(": error: ").or_else(|| line.split_once(": fatal error: "));
+    place.is_some_and(|(place, _)| place.ends_with(|it: char| it.is_ascii_digit()))
 }
 
 /// A part's name as its device, its package and its speed grade: `xc7z020clg484-1` or `xc7z020-clg484-1`.

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use nestfuse_schedule::cost::Target;
 use roxmltree::{Document, Node};
 
-use super::{Driver, Job, Settings, part_fields};
+use super::{Driver, Job, Settings, is_compiler_error, part_fields};
 use crate::{
     Design, LlvmError, Testbench, emit_cpp,
     report::{Figures, Kernel, LoopFigures, Provenance, Tool},
@@ -116,9 +116,7 @@ fn tcl_word(text: &str) -> String {
 
 /// The first error of a log. A compiler's own message says more than the tool's summary of it.
 pub fn first_error(log: &str) -> Option<String> {
-    let is_error = |line: &&str| {
-        line.starts_with("ERROR:") || line.contains(": error: ") || line.contains(": fatal error: ")
-    };
+    let is_error = |line: &&str| line.starts_with("ERROR:") || is_compiler_error(line);
     log.lines().map(str::trim).find(is_error).map(str::to_owned)
 }
 
