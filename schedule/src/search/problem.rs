@@ -79,7 +79,6 @@ pub struct Link {
     pub source: usize,
     pub target: usize,
     pub orders: bool,
-    pub flow: bool,
     pub zones: Vec<Zone>,
 }
 
@@ -217,16 +216,9 @@ fn links(dependences: &[Dependence]) -> Vec<Link> {
             .iter()
             .position(|it| (it.source, it.target, it.orders) == key)
             .unwrap_or_else(|| {
-                links.push(Link {
-                    source: key.0,
-                    target: key.1,
-                    orders: key.2,
-                    flow: false,
-                    zones: Vec::new(),
-                });
+                links.push(Link { source: key.0, target: key.1, orders: key.2, zones: Vec::new() });
                 links.len() - 1
             });
-        links[at].flow |= kinds.flow;
         for zone in zones {
             if !links[at].zones.contains(zone) {
                 links[at].zones.push(zone.clone());
