@@ -141,7 +141,7 @@ mod tests {
                 measured: [(Figure::Cycles, 2.0 * states + 3.0 * entries - 0.3 * jumps)].into(),
             }
         };
-        let samples: Vec<Sample> = (0..105).map(sample).collect();
+        let samples: Vec<Sample> = (0..2100).map(sample).collect();
         let fitted = &fit(&start, &samples.iter().collect::<Vec<_>>()).unwrap().coefficients
             [&Figure::Cycles];
         assert!(
