@@ -26,6 +26,8 @@ use std::{
 
 use crate::cost::{Arrangement, Price};
 
+const ATTEMPTS_AN_EVALUATION: usize = 8;
+
 /// Gives each move a regret: lower is better, and only differences count.
 pub type Ranker<'a> = Box<dyn FnMut(&Stage, &[Move], &mut Meter) -> Vec<f32> + 'a>;
 
@@ -125,7 +127,10 @@ pub fn search(problem: &Problem, guide: &dyn MoveGuide, budget: usize) -> Outcom
     }
     let (mut rank, mut progress) =
         (guide.ranker(problem), vec![(0, problem.written_cost(0..count))]);
+    // A schedule that meets a dead end is never priced, so the attempts are bounded too.
+    let mut attempts = 0..budget.saturating_mul(ATTEMPTS_AN_EVALUATION).saturating_add(count);
     while search.meter.spent < budget
+        && attempts.next().is_some()
         && let Some(Reverse((regret, fork))) = search.queue.pop()
     {
         search.complete(fork, f32::from_bits(regret), &mut rank);
