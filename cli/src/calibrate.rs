@@ -12,7 +12,7 @@ use nestfuse_hls_flow::{Design, Sample, fit, held_out_errors, report::Tool};
 use serde::Deserialize;
 
 use crate::{
-    measure::{Measure, verdict},
+    measure::{Extras, Measure, verdict},
     output::Output,
 };
 
@@ -62,7 +62,7 @@ impl Calibrate {
     pub fn run(self) -> Result<()> {
         let pass = self.measure.pass()?;
         let (model, mut samples) = (Measure::model(&pass)?, Vec::new());
-        let tool = self.measure.tool;
+        let tool = self.measure.runs.tool;
         ensure!(
             self.files.is_empty() || tool != Tool::Estimate,
             "give --tool bambu or --tool vitis to run the files"
@@ -79,7 +79,7 @@ impl Calibrate {
         let runs = if self.files.is_empty() {
             Vec::new()
         } else {
-            self.measure.run(&self.files, &pass)?
+            self.measure.run(&self.files, &pass, Extras::default())?
         };
         for run in &runs {
             for (design, figures) in run.designs.iter().zip([&run.kernel.before, &run.kernel.after])
@@ -118,7 +118,7 @@ impl Calibrate {
         let (flags, mut samples) = (&self.measure.design, Vec::new());
         for row in reader.deserialize() {
             let Row { file, kernel, cycles, lut, ff, area } = row?;
-            let source = flags.source(&table.with_file_name(&file))?;
+            let source = flags.input.source(&table.with_file_name(&file))?;
             let module = source.load(None)?;
             let design = Design::of(&module, flags.only_top(&source, &module)?, &flags.sizes()?)?;
             let figures = [

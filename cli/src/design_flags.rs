@@ -1,6 +1,6 @@
 //! The flags that say how a function becomes a design.
 
-use std::{path::Path, str::FromStr};
+use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail};
 use clap::{
@@ -12,6 +12,8 @@ use nestfuse_mlir::Source;
 use nestfuse_program::{Function, Module};
 use strum::VariantNames;
 
+use crate::input_flags::InputFlags;
+
 /// Lets clap take an enumeration of another crate, and list its values.
 pub fn choice<Choice>() -> impl TypedValueParser<Value = Choice>
 where
@@ -20,7 +22,7 @@ where
     PossibleValuesParser::new(Choice::VARIANTS).try_map(|name| name.parse())
 }
 
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug)]
 pub struct DesignFlags {
     /// The function to synthesise; by default, each public one that no other calls
     #[arg(long, value_name = "NAME")]
@@ -31,16 +33,11 @@ pub struct DesignFlags {
     /// The protocol of array ports
     #[arg(long, default_value_t, value_parser = choice::<Interface>())]
     pub interface: Interface,
-    /// Accept operations of dialects that MLIR does not know
-    #[arg(long)]
-    allow_unregistered_dialect: bool,
+    #[command(flatten)]
+    pub input: InputFlags,
 }
 
 impl DesignFlags {
-    pub fn source(&self, path: &Path) -> Result<Source> {
-        Ok(Source { allow_unregistered: self.allow_unregistered_dialect, ..Source::open(path)? })
-    }
-
     pub fn sizes(&self) -> Result<GivenSizes> {
         GivenSizes::parse(&self.size).map_err(anyhow::Error::msg)
     }

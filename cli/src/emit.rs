@@ -39,7 +39,7 @@ pub struct Emit {
 
 impl Emit {
     pub fn run(self) -> Result<()> {
-        let (source, sizes) = (self.design.source(&self.file)?, self.design.sizes()?);
+        let (source, sizes) = (self.design.input.source(&self.file)?, self.design.sizes()?);
         let module = source.load(None)?;
         let top = self.design.only_top(&source, &module)?;
         let design = Design::of(&module, top, &sizes)?;

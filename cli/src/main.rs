@@ -3,42 +3,93 @@
 mod calibrate;
 mod design_flags;
 mod emit;
+mod explain;
+mod input_flags;
+mod installation;
 mod measure;
 mod opt;
 mod output;
 mod pass_flags;
 mod report;
+mod runs;
+mod tune;
+mod verify;
 
-use std::process::ExitCode;
+use std::{io, path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
 
 /// A loop optimiser for high-level synthesis.
 #[derive(Debug, Parser)]
-#[command(name = "nestfuse", version)]
+#[command(name = "nestfuse", version, after_help = EXIT_CODES)]
 enum Command {
     /// Fuse the loop nests of an MLIR file
     Opt(opt::Opt),
+    /// Say what the pass does to each nest, and why
+    Explain(explain::Explain),
+    /// Check that two programs give the same results
+    Verify(verify::Verify),
     /// Translate a function to HLS C++ or LLVM IR, with a testbench; pipe `opt` into it
     Emit(emit::Emit),
     /// Show cycles and resources before and after the pass
     Report(report::ReportCommand),
+    /// Synthesise the best few rewrites with a real tool, and write the winner
+    Tune(tune::Tune),
     /// Show an existing Vitis report as `report` would
     Import(report::Import),
     /// Refit the estimate to runs of a real tool
     Calibrate(calibrate::Calibrate),
+    /// Print the path of the mlir-opt plugin
+    PluginPath,
+    /// Check mlir-opt, the plugin and the HLS tools
+    Doctor(installation::Doctor),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Manual { directory: PathBuf },
+}
+
+const EXIT_CODES: &str = "Exit status: 0 success; 1 the answer is no; 2 bad usage, bad input or a failed tool; 3 undecided.";
+
+/// The exit status of a command that was able to run.
+#[derive(Clone, Copy)]
+enum Answer {
+    Yes = 0,
+    No = 1,
+    Undecided = 3,
+}
+
+impl Command {
+    fn run(self) -> Result<Answer> {
+        match self {
+            Self::Verify(verify) => return verify.run(),
+            Self::Report(report) => return report.run(),
+            Self::Doctor(doctor) => return doctor.run(),
+            Self::Opt(opt) => opt.run()?,
+            Self::Explain(explain) => explain.run()?,
+            Self::Emit(emit) => emit.run()?,
+            Self::Tune(tune) => tune.run()?,
+            Self::Import(import) => import.run()?,
+            Self::Calibrate(calibrate) => calibrate.run()?,
+            Self::PluginPath => println!("{}", installation::plugin_path()?.display()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "nestfuse", &mut script);
+                output::Output::default().write(script)?;
+            }
+            Self::Manual { directory } => clap_mangen::generate_to(Self::command(), &directory)
+                .map_err(|error| {
+                    io::Error::other(format!("cannot write to {}: {error}", directory.display()))
+                })?,
+        }
+        Ok(Answer::Yes)
+    }
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Opt(opt) => opt.run(),
-        Command::Emit(emit) => emit.run(),
-        Command::Report(report) => report.run(),
-        Command::Import(import) => import.run(),
-        Command::Calibrate(calibrate) => calibrate.run(),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+    match Command::parse().run() {
+        Ok(answer) => ExitCode::from(answer as u8),
         Err(error) => {
             eprintln!("nestfuse: error: {error:#}");
             ExitCode::from(2)

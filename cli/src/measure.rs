@@ -1,129 +1,106 @@
-//! Measures kernels before and after the pass, by the estimate or by a tool. `report` and `calibrate` share it.
+//! Measures kernels before and after the pass, by the estimate or by a tool.
 
-use std::{
-    num::NonZero,
-    path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
-use nestfuse_hardware::{Calibration, Model};
+use clap::{Args, ValueEnum};
+use nestfuse_explain::Exhibit;
+use nestfuse_hardware::{Model, under_vitis_defaults};
 use nestfuse_hls_flow::{
-    Design, GivenSizes, Language, Testbench,
+    Design, GivenSizes, Testbench,
     report::{Figures, Kernel, Tool},
-    tool::{Driver, Host, Runner, Settings, bambu::Bambu, vitis::Vitis},
+    tool::Runner,
 };
-use nestfuse_mlir::Pass;
+use nestfuse_mlir::{Options, Pass};
 use nestfuse_program::Function;
 use nestfuse_schedule::cost::Target;
-use rayon::prelude::*;
 
 use crate::{
-    design_flags::{DesignFlags, choice},
+    design_flags::DesignFlags,
+    explain::explain,
     pass_flags::PassFlags,
+    runs::{Run, RunFlags},
 };
 
 const SIDES: [&str; 2] = ["before", "after"];
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
 #[derive(Args, Debug)]
-#[command(next_help_heading = "Runs")]
 pub struct Measure {
-    /// What gives the figures; `bambu` and `vitis` imply their own --target
-    #[arg(long, default_value_t, value_parser = choice::<Tool>())]
-    pub tool: Tool,
-    /// What Bambu is given
-    #[arg(long, default_value_t, value_parser = choice::<Language>())]
-    input_format: Language,
-    /// One more argument for the tool; it takes the place of a default that it contradicts
-    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
-    tool_arg: Vec<String>,
-    /// How many runs go on at once
-    #[arg(long, short, default_value = "1")]
-    jobs: NonZero<usize>,
-    /// End a run that takes longer
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<NonZero<u64>>,
-    /// A command to put before each run, such as 'srun -c1'
-    #[arg(long, value_name = "COMMAND")]
-    launcher: Option<String>,
-    /// Run the tool afresh, and keep each run's directory here
-    #[arg(long, value_name = "DIR")]
-    keep: Option<PathBuf>,
-    /// Where runs happen and their results are kept [default: ~/.cache/nestfuse]
-    #[arg(long, value_name = "DIR")]
-    cache: Option<PathBuf>,
-    /// Neither read nor write cached results
-    #[arg(long)]
-    no_cache: bool,
+    #[command(flatten)]
+    pub runs: RunFlags,
     #[command(flatten, next_help_heading = "Design")]
     pub design: DesignFlags,
     #[command(flatten)]
     pass: PassFlags,
 }
 
+/// How the input is estimated for Vitis.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Before {
+    /// With each innermost loop pipelined
+    #[default]
+    Pipelined,
+    /// With no pragma: loops of up to 64 iterations are unrolled, and the loop around them is pipelined
+    VitisDefaults,
+}
+
+/// What is wanted beside the figures.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    pub before: Before,
+    pub exhibits: bool,
+}
+
 /// A kernel's entry in a report, and its designs before and after if they could be made.
+#[derive(Default)]
 pub struct Measured {
     pub kernel: Kernel,
     pub designs: Vec<Design>,
+    pub exhibit: Option<Exhibit>,
     testbench: Option<Testbench>,
 }
 
 impl Measure {
-    pub fn pass(&self) -> Result<Pass> {
+    pub fn options(&self) -> Result<Options> {
         let mut options = self.pass.options()?;
-        match self.tool {
-            _ if self.pass.is_given("target") => {}
-            Tool::Bambu => options.setting.target = Target::Bambu,
-            Tool::Vitis | Tool::Estimate => {}
+        if self.runs.tool == Tool::Bambu && !self.pass.is_given("target") {
+            options.setting.target = Target::Bambu;
         }
-        ensure!(
-            self.input_format == Language::Cpp || self.tool == Tool::Bambu,
-            "only Bambu takes LLVM IR"
-        );
-        Ok(Pass::new(options)?)
+        Ok(options)
+    }
+
+    pub fn pass(&self) -> Result<Pass> {
+        Ok(Pass::new(self.options()?)?)
     }
 
     pub fn model(pass: &Pass) -> Result<Model> {
-        let target = pass.options.setting.target;
-        ensure!(
-            target != Target::Cpu,
-            "there are no cycles or resources to estimate for `--target cpu`"
-        );
-        Ok(Model::new(
-            pass.calibration.clone().unwrap_or_else(|| Calibration::shipped(target)),
-            &pass.options.device,
-        ))
+        pass.model().context("there are no cycles or resources to estimate for `--target cpu`")
     }
 
-    pub fn run(&self, files: &[PathBuf], pass: &Pass) -> Result<Vec<Measured>> {
-        let runner = match self.tool {
-            Tool::Estimate => None,
-            Tool::Bambu => Some(self.runner(&Bambu)?),
-            Tool::Vitis => Some(self.runner(&Vitis)?),
-        };
+    pub fn run(&self, files: &[PathBuf], pass: &Pass, extras: Extras) -> Result<Vec<Measured>> {
+        let is_vitis_estimate =
+            self.runs.tool == Tool::Estimate && pass.options.setting.target == Target::Vitis;
+        ensure!(
+            extras.before == Before::Pipelined || is_vitis_estimate,
+            "`--before vitis-defaults` is only for the estimate of `--target vitis`"
+        );
+        let runner = self.runs.runner()?;
         let (sizes, model) =
             (self.design.sizes()?, runner.is_none().then(|| Self::model(pass)).transpose()?);
-        let mut all = Vec::new();
+        let simulates = runner.as_ref().is_some_and(|it| it.driver.simulates());
+        let (preparation, mut all) = (
+            Preparation { pass, sizes: &sizes, model: model.as_ref(), simulates, extras },
+            Vec::new(),
+        );
         for file in files {
             let blank = Kernel {
                 file: file.display().to_string(),
-                tool: self.tool,
+                tool: self.runs.tool,
                 tool_version: runner.as_ref().map(|runner| runner.version.clone()),
                 target: pass.options.setting.target.to_string(),
                 part: pass.options.device.part.clone(),
                 clock: Some(pass.options.device.clock),
                 ..Kernel::default()
-            };
-            let preparation = Preparation {
-                pass,
-                sizes: &sizes,
-                model: model.as_ref(),
-                simulates: runner.as_ref().is_some_and(|it| it.driver.simulates()),
             };
             match preparation.kernels(&self.design, file, &blank) {
                 Ok(kernels) => all.extend(kernels),
@@ -136,52 +113,22 @@ impl Measure {
         Ok(all)
     }
 
-    fn runner(&self, driver: &'static dyn Driver) -> Result<Runner<'static>> {
-        ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
-        let directory = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("nestfuse")));
-        let host = Host {
-            launcher: shell_words::split(self.launcher.as_deref().unwrap_or_default())
-                .context("cannot read --launcher")?,
-            timeout: self.timeout.map(|seconds| Duration::from_secs(seconds.get())),
-            directory: std::path::absolute(
-                directory.context("there is no home directory; give --cache")?,
-            )?,
-            use_cache: !self.no_cache,
-            stop: &INTERRUPTED,
-        };
-        Ok(Runner::find(driver, host)?)
-    }
-
     fn synthesise(&self, runner: &Runner, pass: &Pass, all: &mut [Measured]) -> Result<()> {
-        let settings = Settings {
-            device: pass.options.device.clone(),
-            interface: self.design.interface,
-            language: self.input_format,
-            arguments: self.tool_arg.clone(),
-        };
-        let runs: Vec<(usize, usize)> = (0..all.len())
+        let sides: Vec<(usize, usize)> = (0..all.len())
             .flat_map(|at| (0..all[at].designs.len()).map(move |side| (at, side)))
             .collect();
-        let bar = ProgressBar::new(runs.len() as u64)
-            .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} runs, {elapsed}")?);
-        bar.enable_steady_tick(Duration::from_secs(1));
-        let run = |&(at, side): &(usize, usize)| {
-            let (design, testbench) = (&all[at].designs[side], all[at].testbench.as_ref());
-            let keep = self
-                .keep
-                .as_ref()
-                .map(|directory| directory.join(format!("{}-{}", design.name(), SIDES[side])));
-            let figures = runner.measure(design, testbench, &settings, keep.as_deref());
-            bar.inc(1);
-            (at, side, figures)
+        let run = |&(at, side): &(usize, usize)| Run {
+            label: SIDES[side].to_owned(),
+            design: &all[at].designs[side],
+            testbench: all[at].testbench.as_ref(),
         };
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.jobs.get().min(runs.len().max(1)))
-            .build()?;
-        let mut results: Vec<_> = pool.install(|| runs.iter().par_bridge().map(run).collect());
-        bar.finish_and_clear();
-        results.sort_by_key(|&(at, side, _)| (at, side));
-        for (at, side, figures) in results {
+        let results = self.runs.run_all(
+            runner,
+            &pass.options.device,
+            self.design.interface,
+            &sides.iter().map(run).collect::<Vec<_>>(),
+        )?;
+        for ((at, side), figures) in sides.into_iter().zip(results) {
             let kernel = &mut all[at].kernel;
             match figures {
                 Ok(figures) => *[&mut kernel.before, &mut kernel.after][side] = Some(figures),
@@ -194,11 +141,7 @@ impl Measure {
 
 impl Measured {
     fn failed(kernel: Kernel, error: &anyhow::Error) -> Self {
-        Self {
-            kernel: Kernel { error: Some(format!("{error:#}")), ..kernel },
-            designs: Vec::new(),
-            testbench: None,
-        }
+        Self { kernel: Kernel { error: Some(format!("{error:#}")), ..kernel }, ..Self::default() }
     }
 }
 
@@ -222,26 +165,47 @@ struct Preparation<'a> {
     /// With one, the figures are estimated at once.
     model: Option<&'a Model>,
     simulates: bool,
+    extras: Extras,
 }
 
 impl Preparation<'_> {
     fn kernels(&self, flags: &DesignFlags, file: &Path, blank: &Kernel) -> Result<Vec<Measured>> {
-        let source = flags.source(file)?;
-        let modules = [source.load(None)?, source.load(Some(self.pass))?];
+        let source = flags.input.source(file)?;
+        let (modules, text) = source.load_both(self.pass)?;
         let prepare = |top: &Function, mut kernel: Kernel| -> Result<Measured> {
             let rewritten =
                 modules[1].function(&top.name).context("the pass keeps every function")?;
-            let designs = vec![
+            let mut designs = vec![
                 Design::of(&modules[0], top, self.sizes)?,
                 Design::of(&modules[1], rewritten, self.sizes)?,
             ];
+            if self.extras.before == Before::VitisDefaults {
+                under_vitis_defaults(&mut designs[0].function);
+            }
             // Both designs are checked against the run of the input.
             let testbench =
                 self.simulates.then(|| Testbench::of(&modules[0], top, self.sizes)).transpose()?;
             [kernel.before, kernel.after] = [0, 1].map(|side| {
                 Some(Figures::estimate(&designs[side], self.model?, &modules[side].locations))
             });
-            Ok(Measured { kernel, designs, testbench })
+            let exhibit = || -> Result<Exhibit> {
+                let explained = explain(&source, &modules[0], &[top], self.pass)?.remove(0);
+                Ok(Exhibit {
+                    explained,
+                    sources: [
+                        source
+                            .as_text()
+                            .map_or_else(|| source.print(), |it| Ok(it.into_owned()))?,
+                        text.clone(),
+                    ],
+                })
+            };
+            Ok(Measured {
+                kernel,
+                designs,
+                exhibit: self.extras.exhibits.then(exhibit).transpose()?,
+                testbench,
+            })
         };
         let kernels = flags.tops(&source, &modules[0])?.into_iter().map(|top| {
             let kernel = Kernel { function: Some(top.name.clone()), ..blank.clone() };

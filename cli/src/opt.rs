@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use nestfuse_mlir::{Pass, Source};
 
-use crate::{output::Output, pass_flags::PassFlags};
+use crate::{input_flags::InputFlags, output::Output, pass_flags::PassFlags};
 
 #[derive(Args, Debug)]
 pub struct Opt {
@@ -15,9 +15,11 @@ pub struct Opt {
     file: PathBuf,
     #[command(flatten)]
     output: Output,
-    /// Accept operations of dialects that MLIR does not know
-    #[arg(long)]
-    allow_unregistered_dialect: bool,
+    #[command(flatten)]
+    input: InputFlags,
+    /// Write MLIR bytecode, not text
+    #[arg(long, conflicts_with = "split_input_file")]
+    emit_bytecode: bool,
     /// Treat each `// -----` chunk as a file of its own
     #[arg(long)]
     split_input_file: bool,
@@ -32,11 +34,14 @@ impl Opt {
     pub fn run(self) -> Result<()> {
         let pass = Pass::new(self.pass.options()?)?;
         let source = Source {
-            allow_unregistered: self.allow_unregistered_dialect,
             split: self.split_input_file,
             remarks: self.remarks,
-            ..Source::open(&self.file)?
+            ..self.input.source(&self.file)?
         };
-        self.output.write(&source.optimise(&pass)?)
+        self.output.write(if self.emit_bytecode {
+            source.optimise_to_bytecode(&pass)?
+        } else {
+            source.optimise(&pass)?.into_bytes()
+        })
     }
 }

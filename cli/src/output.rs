@@ -1,16 +1,14 @@
 //! Where a command's result goes.
 
 use std::{
-    fs,
     io::{self, ErrorKind, Write},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use clap::Args;
 
-#[derive(Args, Debug)]
+#[derive(Args, Debug, Default)]
 pub struct Output {
     /// Write to this file, not to standard output
     #[arg(short = 'o', long = "output", value_name = "FILE")]
@@ -22,10 +20,10 @@ impl Output {
         self.path.as_deref().filter(|path| *path != "-")
     }
 
-    pub fn write(&self, text: &str) -> Result<()> {
+    pub fn write(&self, contents: impl AsRef<[u8]>) -> Result<()> {
         match self.file() {
-            Some(path) => replace(path, text),
-            None => match io::stdout().write_all(text.as_bytes()) {
+            Some(path) => replace(path, contents),
+            None => match io::stdout().write_all(contents.as_ref()) {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
                 written => written.context("cannot write to standard output"),
             },
@@ -33,20 +31,7 @@ impl Output {
     }
 }
 
-/// Replaces a file at once, so that a failure loses nothing and the file may be the input.
-pub fn replace(path: &Path, text: &str) -> Result<()> {
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let write = || -> io::Result<()> {
-        let old = fs::metadata(&target).ok();
-        if old.as_ref().is_some_and(|it| !it.is_file()) {
-            return fs::write(&target, text);
-        }
-        let permissions = old.map_or(PermissionsExt::from_mode(0o666), |it| it.permissions());
-        let mut file = tempfile::Builder::new()
-            .permissions(permissions)
-            .tempfile_in(target.parent().unwrap_or(&target))?;
-        file.write_all(text.as_bytes())?;
-        Ok(file.persist(&target).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    nestfuse_mlir::replace_file(path, contents.as_ref())
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -43,6 +43,12 @@ pub enum Term {
     FloatComparators,
     LibraryUnits,
     LocalArrays,
+    /// The `iter_args` of all loops.
+    Registers,
+    /// Selects and bitwise operations.
+    Gates,
+    /// The adders that compute addresses.
+    AddressAdders,
 }
 
 #[derive(

@@ -1,8 +1,8 @@
 //! Loop-free code as a graph of tasks for functional units: what both HLS schedulers start from.
 
 use nestfuse_program::{
-    Access, Cast, Expr, FloatOp, Indices, IntegerOp, Kind, Node, Opcode, Operation, Type, ValueId,
-    Values,
+    Access, Cast, Expr, FloatOp, Indices, IntegerOp, Kind, Loop, Merge, Node, Opcode, Operation,
+    Origin, Type, ValueId, Values,
 };
 use nestfuse_schedule::{model::Statement, search::Placement};
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ pub enum Unit {
     Load,
     Store,
     FloatAdd,
+    /// Bambu gives subtraction a unit of its own.
+    FloatSubtract,
     FloatMultiply,
     FloatDivide,
     FloatCompare,
@@ -28,6 +30,7 @@ pub enum Unit {
 
 #[derive(Clone, Debug)]
 pub struct Task {
+    pub origin: Origin,
     pub unit: Unit,
     /// It works on 64-bit floats.
     pub double: bool,
@@ -36,6 +39,8 @@ pub struct Task {
     /// The cell that it loads or stores.
     pub access: Option<Access>,
     pub guarded: bool,
+    /// Its array is one that the function allocates.
+    pub local: bool,
     /// The length of its array's rows is not a power of two, so stepping over one takes an adder.
     pub uneven_rows: bool,
 }
@@ -93,7 +98,8 @@ impl Unit {
             Opcode::Integer(ShlI | ShrSI | ShrUI) if constant(1).is_some() => Self::Wire,
             Opcode::Integer(AndI | OrI | XorI) | Opcode::Select => Self::Logic,
             Opcode::Integer(_) | Opcode::CompareIntegers(_) => Self::Add,
-            Opcode::Float(FloatOp::AddF | FloatOp::SubF) => Self::FloatAdd,
+            Opcode::Float(FloatOp::AddF) => Self::FloatAdd,
+            Opcode::Float(FloatOp::SubF) => Self::FloatSubtract,
             Opcode::Float(FloatOp::MulF) => Self::FloatMultiply,
             Opcode::Float(FloatOp::DivF) => Self::FloatDivide,
             Opcode::Float(FloatOp::Sqrt) => Self::SquareRoot,
@@ -122,7 +128,58 @@ impl Unit {
     }
 }
 
+impl Step {
+    fn passing(origin: Origin, unit: Unit, operands: Vec<ValueId>, result: ValueId) -> Self {
+        let task = Task {
+            origin,
+            unit,
+            double: false,
+            inputs: Vec::new(),
+            access: None,
+            guarded: false,
+            local: false,
+            uneven_rows: false,
+        };
+        Self { task, operands, results: vec![result] }
+    }
+}
+
 impl Steps {
+    /// With a step that reads each of the loop's `iter_args` first.
+    pub fn within(mut self, origin: Origin, affine: Option<&Loop>) -> Self {
+        let carried = affine.iter().flat_map(|it| &it.carried);
+        self.0.splice(
+            0..0,
+            carried.map(|it| Step::passing(origin, Unit::Wire, Vec::new(), it.argument)),
+        );
+        self
+    }
+
+    /// With a multiplexer that hands each of the loop's `iter_args` on.
+    pub fn handing_on(mut self, origin: Origin, affine: Option<&Loop>) -> Self {
+        self.0.extend(
+            affine
+                .iter()
+                .flat_map(|it| &it.carried)
+                .map(|it| Step::passing(origin, Unit::Logic, vec![it.next], it.result)),
+        );
+        self
+    }
+
+    /// Makes the loop's counter count its iterations.
+    pub fn renumber(&mut self, affine: &Loop) {
+        let ([first], 2..) = (&affine.lower[..], affine.step) else { return };
+        let renumbered = |value: ValueId| {
+            (value == affine.counter).then(|| Expr::from(value) * affine.step + first.clone())
+        };
+        let subscripts = self
+            .0
+            .iter_mut()
+            .flat_map(|step| &mut step.task.access)
+            .flat_map(|access| &mut access.subscripts);
+        subscripts.for_each(|subscript| *subscript = subscript.substitute(&renumbered));
+    }
+
     /// Both sides of each condition are taken, under guard, as predicated hardware does.
     pub fn of<'a>(
         nodes: impl IntoIterator<Item = &'a Node>,
@@ -137,6 +194,12 @@ impl Steps {
     fn add(&mut self, node: &Node, guarded: bool, values: &Values, indices: &Indices) {
         for inner in node.bodies().into_iter().flatten() {
             self.add(inner, true, values, indices);
+        }
+        if let Kind::If(branch) = &node.kind {
+            let select = |it: &Merge| {
+                Step::passing(node.origin, Unit::Logic, vec![it.then, it.otherwise], it.result)
+            };
+            return self.0.extend(branch.merges.iter().map(select));
         }
         let resolved = |access: &Access| Access {
             array: access.array,
@@ -160,9 +223,19 @@ impl Steps {
             .map(|all| all.into_iter().copied().collect::<Vec<_>>());
         let double = operands.iter().chain(&results).any(|&value| values[value] == Type::F64);
         let row = access.as_ref().and_then(|it| *values[it.array].as_memref()?.shape.last()?);
+        let local = access.as_ref().is_some_and(|it| values.allocations.contains(&it.array));
         let uneven_rows = row.is_none_or(|length| length.count_ones() > 1);
         self.0.push(Step {
-            task: Task { unit, double, inputs: Vec::new(), access, guarded, uneven_rows },
+            task: Task {
+                origin: node.origin,
+                unit,
+                double,
+                inputs: Vec::new(),
+                access,
+                guarded,
+                local,
+                uneven_rows,
+            },
             operands,
             results,
         });

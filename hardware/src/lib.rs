@@ -1,4 +1,5 @@
 //! What code costs: in lattice points, in cycles and resources under Vitis HLS or Bambu, or on a processor.
+//! With it, the rewrites that follow scheduling, and the planner that chooses among them.
 //!
 //! Every figure here is an estimate. The HLS models count [`Term`]s, such as pipeline initiations or
 //! float adders, and a [`Calibration`] weighs the counts.
@@ -9,26 +10,24 @@ mod cpu;
 mod device;
 mod flow;
 mod model;
+mod plan;
 mod points;
+mod resources;
+mod rewrite;
 mod vitis;
 
 pub use calibration::{Calibration, CalibrationError, Figure, Term, Terms};
 pub use device::Device;
-pub use model::{Analysis, Model, Pipeline};
+pub use model::{Analysis, Body, Limit, Model, Pipeline};
+pub use plan::{Planner, Rewrites, Scheduling, under_vitis_defaults};
+pub use resources::Resources;
 
-use nestfuse_schedule::cost::{Cost, Objective, Setting, Target};
+use nestfuse_schedule::cost::{Cost, Setting};
 
 /// How many iterations of a nest are walked when its cost is compared with another's.
-const SEARCH_EFFORT: u32 = 2048;
+const SEARCH_EFFORT: u32 = 512;
 
-/// The cost that the pass minimises. Without a `calibration`, the target's own is used.
+/// The cost that the search minimises when every rewrite may follow. Without a `calibration`, the target's own is used.
 pub fn cost(setting: Setting, device: &Device, calibration: Option<Calibration>) -> Box<dyn Cost> {
-    match setting {
-        Setting { objective: Objective::Points, .. } => Box::new(points::Points(setting)),
-        Setting { target: Target::Cpu, .. } => Box::new(cpu::Processor),
-        Setting { target, .. } => Box::new(Model::new(
-            calibration.unwrap_or_else(|| Calibration::shipped(target)),
-            device,
-        )),
-    }
+    Planner::new(setting, device, calibration, Rewrites::default()).cost
 }

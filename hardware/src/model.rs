@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Indices, Node, Opcode, Origin, Profile, Sizes, Values, walk};
+use nestfuse_program::{Indices, Node, Origin, Profile, Sizes, ValueId, Values, walk};
 use nestfuse_schedule::{
-    cost::{Cost, Objective, Pricing, Setting, Target},
+    cost::{Borders, Cost, Objective, Pricing, Setting, Target},
     model::Statement,
 };
 
 use crate::{
-    Calibration, Device, SEARCH_EFFORT, Term, Terms, bambu,
+    Calibration, Device, Figure, Resources, Rewrites, SEARCH_EFFORT, Term, Terms, bambu,
     flow::{Flow, Piece, Unit},
+    resources::block_rams,
     vitis,
 };
 
@@ -22,6 +23,9 @@ pub struct Model {
     pub calibration: Calibration,
     /// The cycles that it takes to do what an xc7z020 does in one cycle of the reference clock.
     pub(crate) pace: f64,
+    capacity: Resources,
+    /// With these, code is costed as it should be once they have been made.
+    pub(crate) outlook: Option<Rewrites>,
 }
 
 /// A loop that Vitis pipelines, with any that it flattens into it.
@@ -31,17 +35,64 @@ pub struct Pipeline {
     pub trips: f64,
     pub interval: u32,
     pub depth: u32,
+    /// Its interval times all its iterations, over all its runs.
+    pub initiations: f64,
+    /// The counter of its innermost loop.
+    pub counter: ValueId,
+    /// What keeps its interval above 1.
+    pub limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    /// The array of this access has too few ports.
+    Ports(Origin),
+    /// The value of this operation is needed again before it is ready.
+    Recurrence(Origin),
+    /// This operation shares one unit with too many others.
+    Unit(Origin),
+    /// The operations that lead to this one must run one after another.
+    Latency(Origin),
+}
+
+/// An innermost loop that is not pipelined.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Body {
+    pub origin: Origin,
+    /// Over all its runs.
+    pub iterations: f64,
+    /// The cycles of one, in the mean.
+    pub states: f64,
+    pub limit: Limit,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Analysis {
     pub terms: Terms,
     pub pipelines: Vec<Pipeline>,
+    pub bodies: Vec<Body>,
     pub dsp: u32,
     /// 18-kbit blocks.
     pub bram: u32,
     /// A trip count depends on data, or on a size that was not given, so the cycles are a guess.
     pub assumed: bool,
+    pub(crate) units: FloatUnits,
+    /// Partitions that would relieve some pipeline's ports.
+    pub(crate) wanted_banks: Vec<(ValueId, Vec<i64>)>,
+}
+
+impl Analysis {
+    /// Counts the memory of a local array.
+    pub(crate) fn hold(&mut self, array: ValueId, values: &Values) {
+        let Some(memref) = values[array].as_memref() else { return };
+        let cells: f64 = memref.shape.iter().map(|size| size.unwrap_or(1) as f64).product();
+        let banks =
+            values.banks.get(&array).map_or(1, |banks| banks.iter().product::<i64>() as u32);
+        self.terms[Term::LocalArrays] += f64::from(cells > 1.0);
+        let each =
+            block_rams((cells / f64::from(banks)).ceil(), memref.element.bits().unwrap_or(32));
+        self.bram = self.bram.saturating_add(each.saturating_mul(banks));
+    }
 }
 
 /// What a model reads code with.
@@ -53,12 +104,27 @@ pub(crate) struct Reader<'a> {
 }
 
 /// How many of each float unit, single or double, a design has. All its loops share them.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct FloatUnits(BTreeMap<(Unit, bool), u32>);
 
 impl Model {
     pub fn new(calibration: Calibration, device: &Device) -> Self {
-        Self { calibration, pace: device.slowness() * REFERENCE_CLOCK / device.clock }
+        Self {
+            calibration,
+            pace: device.slowness() * REFERENCE_CLOCK / device.clock,
+            capacity: device.capacity(),
+            outlook: None,
+        }
+    }
+
+    /// Without a `calibration`, the target's own is used. A processor has no model.
+    pub fn of(target: Target, calibration: Option<Calibration>, device: &Device) -> Option<Self> {
+        (target != Target::Cpu)
+            .then(|| Self::new(calibration.unwrap_or_else(|| Calibration::shipped(target)), device))
+    }
+
+    pub(crate) fn anticipating(&self, rewrites: Rewrites) -> Self {
+        Self { outlook: Some(rewrites), ..self.clone() }
     }
 
     /// Counts the terms of `nodes`, walking about `effort` iterations of each nest.
@@ -82,68 +148,20 @@ impl Model {
         analysis.terms[Term::Design] = 1.0;
         walk(nodes, &mut |node| {
             analysis.terms[Term::Loops] += f64::from(node.is_loop());
-            let allocation = node
-                .as_operation()
-                .filter(|it| matches!(it.opcode, Opcode::Alloc | Opcode::Alloca));
-            if let Some(array) = allocation.and_then(|it| values[it.results[0]].as_memref()) {
-                let cells: f64 = array.shape.iter().map(|size| size.unwrap_or(1) as f64).product();
-                analysis.terms[Term::LocalArrays] += f64::from(cells > 1.0);
-                analysis.bram = analysis
-                    .bram
-                    .saturating_add(block_rams(cells, array.element.bits().unwrap_or(32)));
-            }
+            analysis.terms[Term::Registers] +=
+                node.as_loop().map_or(0, |it| it.carried.len()) as f64;
+            node.allocation().into_iter().for_each(|array| analysis.hold(array, values));
         });
+        self.count_units(&mut analysis);
         analysis
     }
 
-    /// The whole cycles of an operator that takes `cycles` at the reference clock.
-    pub(crate) fn stages(&self, cycles: f64) -> f64 {
-        (cycles * self.pace).ceil()
-    }
-}
-
-/// A block holds 1024 words of 18 bits, or twice as many of half the width. Small arrays go in LUTs.
-fn block_rams(cells: f64, bits: u32) -> u32 {
-    if cells * f64::from(bits) <= 1024.0 {
-        return 0;
-    }
-    let depth = cells.log2().ceil().exp2();
-    let shapes = [(18, 1024.0), (9, 2048.0), (4, 4096.0), (2, 8192.0), (1, 16384.0)];
-    let blocks =
-        shapes.map(|(width, words)| f64::from(bits.div_ceil(width)) * (depth / words).ceil());
-    blocks.into_iter().fold(f64::INFINITY, f64::min) as u32
-}
-
-impl FloatUnits {
-    /// Counts the hardware of a flow whose float units can each serve `sharing` of its tasks.
-    pub fn build(&mut self, flow: &Flow, sharing: u32, analysis: &mut Analysis) {
-        let mut needed: BTreeMap<(Unit, bool), u32> = BTreeMap::new();
-        for task in &flow.tasks {
-            let term = match task.unit {
-                Unit::Wire | Unit::Logic => continue,
-                Unit::Add => Term::Adders,
-                Unit::Multiply => Term::Multipliers,
-                Unit::Divide => Term::Dividers,
-                Unit::Load | Unit::Store => Term::Accesses,
-                _ => Term::FloatOperations,
-            };
-            analysis.terms[term] += 1.0;
-            if task.unit.is_float() {
-                *needed.entry((task.unit, task.double)).or_default() += 1;
-            }
-        }
-        for (kind, tasks) in needed {
-            let built = self.0.entry(kind).or_default();
-            *built = tasks.div_ceil(sharing).max(*built);
-        }
-    }
-
-    /// `dsp` gives the DSP blocks of one unit.
-    pub fn finish(self, analysis: &mut Analysis, dsp: impl Fn(Unit, bool) -> u32) {
+    fn count_units(&self, analysis: &mut Analysis) {
+        let dsp = if self.calibration.target == Target::Bambu { bambu::dsp } else { vitis::dsp };
         analysis.dsp = analysis.terms[Term::Multipliers] as u32 * dsp(Unit::Multiply, false);
-        for ((unit, double), count) in self.0 {
+        for (&(unit, double), &count) in &analysis.units.0 {
             let term = match unit {
-                Unit::FloatAdd => Term::FloatAdders,
+                Unit::FloatAdd | Unit::FloatSubtract => Term::FloatAdders,
                 Unit::FloatMultiply => Term::FloatMultipliers,
                 Unit::FloatDivide | Unit::SquareRoot => Term::FloatDividers,
                 Unit::FloatCompare | Unit::Convert => Term::FloatComparators,
@@ -153,11 +171,96 @@ impl FloatUnits {
             analysis.dsp += count * dsp(unit, double);
         }
     }
+
+    pub(crate) fn resources(&self, analysis: &Analysis) -> Resources {
+        let figure = |figure: Figure| self.calibration.figure(figure, &analysis.terms);
+        let logic = figure(Figure::Area).or(figure(Figure::Lut)).unwrap_or(0.0);
+        Resources {
+            logic,
+            ff: figure(Figure::Ff).unwrap_or(0.0),
+            dsp: analysis.dsp.into(),
+            bram: analysis.bram.into(),
+        }
+    }
+
+    pub(crate) fn resources_of_units(&self, units: &FloatUnits) -> Resources {
+        let mut analysis = Analysis { units: units.clone(), ..Analysis::default() };
+        self.count_units(&mut analysis);
+        self.resources(&analysis)
+    }
+
+    /// What `max-area` limits: Bambu's area, or the largest share of any resource of the part.
+    pub fn area(&self, resources: Resources) -> f64 {
+        if self.calibration.target == Target::Bambu {
+            resources.logic
+        } else {
+            resources.share_of(self.capacity)
+        }
+    }
+
+    /// When logic that takes `share` of the reference clock ends: in the next cycle if not in this.
+    pub(crate) fn chained(&self, start: f64, share: f64) -> f64 {
+        let delay = share * self.pace;
+        if start.fract() + delay > 1.0 { start.ceil() + delay } else { start + delay }
+    }
+
+    /// The whole cycles of an operator that takes `cycles` at the reference clock.
+    pub(crate) fn stages(&self, cycles: f64) -> f64 {
+        (cycles * self.pace).ceil()
+    }
+}
+
+impl FloatUnits {
+    /// Enough for both.
+    pub fn with(mut self, other: &Self) -> Self {
+        for (&kind, &count) in &other.0 {
+            let own = self.0.entry(kind).or_default();
+            *own = count.max(*own);
+        }
+        self
+    }
+}
+
+impl Analysis {
+    /// Counts the hardware of a flow whose float units can each serve `sharing` of its tasks.
+    pub(crate) fn build(&mut self, flow: &Flow, sharing: u32, target: Target) {
+        let mut needed = FloatUnits::default();
+        for task in &flow.tasks {
+            let term = match task.unit {
+                Unit::Wire => continue,
+                Unit::Logic => Term::Gates,
+                Unit::Add => Term::Adders,
+                Unit::Multiply => Term::Multipliers,
+                Unit::Divide => Term::Dividers,
+                Unit::Load | Unit::Store => Term::Accesses,
+                _ => Term::FloatOperations,
+            };
+            self.terms[term] += 1.0;
+            if task.unit.is_float() {
+                let unit = if task.unit == Unit::FloatSubtract && target != Target::Bambu {
+                    Unit::FloatAdd
+                } else {
+                    task.unit
+                };
+                *needed.0.entry((unit, task.double)).or_default() += 1;
+            }
+        }
+        needed.0.values_mut().for_each(|tasks| *tasks = tasks.div_ceil(sharing));
+        self.units = needed.with(&self.units);
+    }
 }
 
 impl Cost for Model {
     fn setting(&self) -> Setting {
         Setting { objective: Objective::Latency, target: self.calibration.target }
+    }
+
+    fn borders(&self) -> Borders {
+        match self.outlook {
+            None => Borders::Peeled,
+            Some(Rewrites { peel: true, .. }) => Borders::PeeledLater,
+            Some(_) => Borders::Guarded,
+        }
     }
 
     fn of_code(&self, nodes: &[Node], values: &Values, indices: &Indices, sizes: &Sizes) -> f64 {

@@ -2,7 +2,7 @@
 
 use nestfuse_program::{Indices, Node, Profile, Sizes, Values};
 use nestfuse_schedule::{
-    cost::{Arrangement, Cost, Price, Pricing, Setting, Target},
+    cost::{Arrangement, Borders, Cost, Price, Pricing, Setting, Target},
     model::Statement,
     search::{Extent, cells},
 };
@@ -13,11 +13,18 @@ use crate::SEARCH_EFFORT;
 const HULL_WEIGHT: f64 = 0.02;
 
 #[derive(Clone, Copy)]
-pub struct Points(pub Setting);
+pub struct Points {
+    pub setting: Setting,
+    pub borders: Borders,
+}
 
 impl Cost for Points {
     fn setting(&self) -> Setting {
-        self.0
+        self.setting
+    }
+
+    fn borders(&self) -> Borders {
+        self.borders
     }
 
     fn of_code(&self, nodes: &[Node], _: &Values, indices: &Indices, sizes: &Sizes) -> f64 {
@@ -33,7 +40,7 @@ impl Pricing for Points {
     fn price(&self, arrangement: &Arrangement) -> Price {
         let hull = Extent::hull(arrangement.extents).points(arrangement.depth);
         // A nest with symbolic bounds is never split for Vitis, so it runs over its whole hull.
-        if arrangement.symbolic && self.0.target == Target::Vitis {
+        if arrangement.symbolic && self.setting.target == Target::Vitis {
             return Price { cost: hull, floor: hull };
         }
         let mut union = 0.0;

@@ -1,14 +1,23 @@
 //! The only crate that knows MLIR: from its IR to the `program` tree and back, and the `nest-fuse` pass.
 
+mod directives;
+mod files;
+mod hints;
 mod options;
 mod pass;
 mod raw;
 mod read;
+mod run;
+mod schedules;
 mod source;
+mod statistics;
 mod types;
 mod write;
 
+pub use files::replace_file;
+pub use hints::lowering_hint;
 pub use options::{OPTIONS, OptionError, OptionHelp, Options, Search};
 pub use pass::Pass;
 pub use raw::host::PluginInfo;
-pub use source::{Source, SourceError};
+pub use schedules::{Schedule, Schedules, SchedulesError};
+pub use source::{MAX_FILE_MEGABYTES, Source, SourceError};

@@ -1,13 +1,9 @@
 //! The options of the pass. The plugin and the command line are both made from this table.
 
-use std::{
-    num::NonZero,
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use std::{num::NonZero, path::PathBuf, str::FromStr};
 
-use nestfuse_hardware::Device;
-use nestfuse_schedule::cost::Setting;
+use nestfuse_hardware::{Device, Rewrites};
+use nestfuse_schedule::{cost::Setting, limits::Limits};
 use strum::{Display, EnumString, VariantNames};
 use thiserror::Error;
 
@@ -37,6 +33,67 @@ pub const OPTIONS: &[OptionHelp] = &[
     option("weights", "FILE", "Weights to use in place of the embedded ones"),
     option("calibration", "FILE", "Coefficients for the estimate, from `nestfuse calibrate`"),
     option("alias-args", "BOOL", "Assume that any memref arguments may overlap (default false)"),
+    option(
+        "max-area",
+        "X",
+        "Unrolling and partitioning stop at this multiple of the input's estimated area (default 2)",
+    ),
+    option("max-dsp", "N", "The most DSP blocks that the design may be estimated to take"),
+    option("max-bram", "N", "The most 18-kbit block RAMs that the design may be estimated to take"),
+    option(
+        "partition-args",
+        "BOOL",
+        "Partition arguments too, which changes the design's ports (default false)",
+    ),
+    option("distribute", "BOOL", "Split nests where that helps (default true)"),
+    option(
+        "forward",
+        "BOOL",
+        "Keep values in registers: forwarding, hoisting and accumulators (default true)",
+    ),
+    option("shrink", "BOOL", "Contract temporaries, and let them share buffers (default true)"),
+    option(
+        "windows",
+        "BOOL",
+        "Serve stencils from shifting registers and line buffers (default true)",
+    ),
+    option("peel", "BOOL", "For target=bambu, peel borders (default true)"),
+    option(
+        "flatten",
+        "BOOL",
+        "For target=bambu, flatten nests that walk whole rows (default true)",
+    ),
+    option(
+        "pipeline",
+        "BOOL",
+        "For target=vitis, write nestfuse.pipeline attributes (default true)",
+    ),
+    option("partition", "BOOL", "For target=vitis, partition local arrays (default true)"),
+    option("unroll", "BOOL", "Unroll innermost loops (default true)"),
+    option("jam", "BOOL", "Unroll and jam the loops around them (default true)"),
+    option(
+        "max-growth",
+        "N",
+        "How many times as long peeling, or unrolling, may make a nest (default 32)",
+    ),
+    option("max-depth", "N", "A nest with more loops is not modelled (default and most: 8)"),
+    option(
+        "max-statements",
+        "N",
+        "A nest with more statements is not modelled (default and most: 32)",
+    ),
+    option("max-nests", "N", "A new region starts after so many nests (default and most: 64)"),
+    option("max-body", "N", "A loop with more operations in its body is left alone (default 1000)"),
+    option("max-operations", "N", "A function with more operations is left alone (default 200000)"),
+    option("max-isl-operations", "N", "What isl may spend on one step (default 3000000)"),
+    option("schedule", "FILE", "Replay the decisions in this file, and search for none"),
+    option("save-schedule", "FILE", "Store the decisions in this file"),
+    option(
+        "verify",
+        "BOOL",
+        "Compare each function with its rewrite, and fail if they differ (default false)",
+    ),
+    option("statistics", "BOOL", "Print counts of what was done on standard error (default false)"),
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
@@ -63,6 +120,12 @@ pub struct Options {
     pub weights: Option<PathBuf>,
     pub calibration: Option<PathBuf>,
     pub alias_arguments: bool,
+    pub rewrites: Rewrites,
+    pub limits: Limits,
+    pub schedule: Option<PathBuf>,
+    pub save_schedule: Option<PathBuf>,
+    pub verify: bool,
+    pub statistics: bool,
 }
 
 #[derive(Debug, Error)]
@@ -73,12 +136,6 @@ pub enum OptionError {
     Value { name: String, value: String, expected: String },
     #[error("cannot use the {what} in {}: {cause}", path.display())]
     File { what: &'static str, path: PathBuf, cause: String },
-}
-
-impl OptionError {
-    pub(crate) fn file(what: &'static str, path: &Path, cause: impl ToString) -> Self {
-        Self::File { what, path: path.to_owned(), cause: cause.to_string() }
-    }
 }
 
 impl Search {
@@ -96,6 +153,7 @@ impl Default for Options {
     fn default() -> Self {
         let (setting, device, search, budget, seed, weights, calibration, alias_arguments) =
             Default::default();
+        let (rewrites, limits, schedule, save_schedule, verify, statistics) = Default::default();
         Self {
             setting,
             device,
@@ -106,8 +164,18 @@ impl Default for Options {
             weights,
             calibration,
             alias_arguments,
+            rewrites,
+            limits,
+            schedule,
+            save_schedule,
+            verify,
+            statistics,
         }
     }
+}
+
+fn up_to(most: usize, value: &str) -> Result<usize, String> {
+    parsed(value, &format!("a whole number from 1 to {most}"), |it| (1..=most).contains(it))
 }
 
 fn one_of<Choice: FromStr + VariantNames>(value: &str) -> Result<Choice, String> {
@@ -143,6 +211,27 @@ impl Options {
         Ok(options)
     }
 
+    fn switch(&mut self, name: &str) -> Option<&mut bool> {
+        let rewrites = &mut self.rewrites;
+        Some(match name {
+            "alias-args" => &mut self.alias_arguments,
+            "verify" => &mut self.verify,
+            "statistics" => &mut self.statistics,
+            "partition-args" => &mut rewrites.partition_arguments,
+            "distribute" => &mut rewrites.distribute,
+            "forward" => &mut rewrites.forward,
+            "shrink" => &mut rewrites.shrink,
+            "windows" => &mut rewrites.windows,
+            "peel" => &mut rewrites.peel,
+            "flatten" => &mut rewrites.flatten,
+            "pipeline" => &mut rewrites.pipeline,
+            "partition" => &mut rewrites.partition,
+            "unroll" => &mut rewrites.unroll,
+            "jam" => &mut rewrites.jam,
+            _ => return None,
+        })
+    }
+
     /// Whether there is such an option, or else what its value should have been.
     fn set(&mut self, name: &str, value: &str) -> Result<bool, String> {
         let is_part = |part: &String| {
@@ -165,8 +254,33 @@ impl Options {
             "registers" => self.registers = parsed(value, "a whole number above 0", |&it| it > 0)?,
             "weights" => self.weights = Some(value.into()),
             "calibration" => self.calibration = Some(value.into()),
-            "alias-args" => self.alias_arguments = parsed(value, "true or false", |_| true)?,
-            _ => return Ok(false),
+            "max-area" => {
+                self.rewrites.max_area =
+                    parsed(value, "a number from 1 to 1000", |it| (1.0..=1000.0).contains(it))?
+            }
+            "max-dsp" => self.rewrites.max_dsp = Some(parsed(value, "a whole number", |_| true)?),
+            "max-bram" => self.rewrites.max_bram = Some(parsed(value, "a whole number", |_| true)?),
+            "max-growth" => {
+                self.rewrites.max_growth = parsed(value, "a whole number above 0", |&it| it > 0)?
+            }
+            "max-depth" => self.limits.depth = up_to(Limits::default().depth, value)?,
+            "max-statements" => {
+                self.limits.statements = up_to(Limits::default().statements, value)?
+            }
+            "max-nests" => self.limits.nests = up_to(Limits::default().nests, value)?,
+            "max-body" => self.limits.body = parsed(value, "a whole number above 0", |&it| it > 0)?,
+            "max-operations" => {
+                self.limits.operations = parsed(value, "a whole number above 0", |&it| it > 0)?
+            }
+            "max-isl-operations" => {
+                self.limits.isl_operations = parsed(value, "a whole number above 0", |&it| it > 0)?
+            }
+            "schedule" => self.schedule = Some(value.into()),
+            "save-schedule" => self.save_schedule = Some(value.into()),
+            _ => match self.switch(name) {
+                Some(switch) => *switch = parsed(value, "true or false", |_| true)?,
+                None => return Ok(false),
+            },
         }
         Ok(true)
     }

@@ -1,68 +1,148 @@
-//! The `nest-fuse` pass: read each function, optimise its tree, write it back, and remark.
+//! The `nest-fuse` pass: its options, the files that they name, and what it does to one function's tree.
 
 use std::{
     fs,
-    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
-use melior::ir::{OperationRef, Value, operation::OperationLike};
-use nestfuse_hardware::Calibration;
+use nestfuse_hardware::{Calibration, Model, Planner};
 use nestfuse_policy::{Networks, Weights};
 use nestfuse_program::{Calls, Function};
 use nestfuse_schedule::{
+    account::Objection,
+    cost::Cost,
     graph::{Least, OrderGuide, Written},
+    limits::unfence,
     region::{Report, Scheduler, Strategy, optimise},
-    remark::{Remark, RemarkKind},
+    remark::RemarkKind,
     search::{Greedy, MoveGuide, OuterShifting, Random},
 };
 
-use crate::{
-    OptionError, Options, Search,
-    raw::ir::{self, Severity},
-    read::{Origins, blocks_of, name_of, operations_of, read_function},
-    write::write_function,
-};
+use crate::{OptionError, Options, Schedules, Search, statistics::Statistics};
 
-/// The pass with its options, and the files that they name.
 pub struct Pass {
     pub options: Options,
     pub networks: Networks,
     pub calibration: Option<Calibration>,
+    /// The decisions to replay.
+    pub schedules: Option<Schedules>,
+    pub(crate) decided: Mutex<Schedules>,
+    pub(crate) faults: AtomicUsize,
+    pub(crate) statistics: Option<Statistics>,
+}
+
+/// Reads the file of an option, if it is given.
+fn load<T, Cause: ToString>(
+    what: &'static str,
+    path: Option<&Path>,
+    parse: impl Fn(&[u8]) -> Result<T, Cause>,
+) -> Result<Option<T>, OptionError> {
+    let read = |path: &Path| {
+        fs::read(path)
+            .map_err(|cause| cause.to_string())
+            .and_then(|bytes| parse(&bytes).map_err(|cause| cause.to_string()))
+    };
+    path.map(|path| {
+        read(path).map_err(|cause| OptionError::File { what, path: path.to_owned(), cause })
+    })
+    .transpose()
 }
 
 impl Pass {
     pub fn new(options: Options) -> Result<Self, OptionError> {
-        let mut networks = Networks::embedded();
-        if let Some(path) = &options.weights {
-            let bytes =
-                fs::read(path).map_err(|cause| OptionError::file("weights", path, cause))?;
-            networks = networks.with(
-                Weights::decode(&bytes)
-                    .map_err(|cause| OptionError::file("weights", path, cause))?,
-            );
-        }
-        let mut calibration = None;
-        if let Some(path) = &options.calibration {
-            let refuse =
-                |cause: &dyn ToString| OptionError::file("calibration", path, cause.to_string());
-            let text = fs::read_to_string(path).map_err(|cause| refuse(&cause))?;
-            let read =
-                calibration.insert(Calibration::parse(&text).map_err(|cause| refuse(&cause))?);
-            if read.target != options.setting.target {
-                return Err(refuse(&format!(
+        let setting = options.setting;
+        let weights = load("weights", options.weights.as_deref(), Weights::decode)?;
+        let calibration =
+            load("calibration", options.calibration.as_deref(), |bytes| match Calibration::parse(
+                &String::from_utf8_lossy(bytes),
+            ) {
+                Ok(read) if read.target != setting.target => Err(format!(
                     "it is for `{}`, but the target is `{}`",
-                    read.target, options.setting.target
-                )));
-            }
-        }
-        Ok(Self { options, networks, calibration })
+                    read.target, setting.target
+                )),
+                read => read.map_err(|cause| cause.to_string()),
+            })?;
+        let schedules = load("schedule", options.schedule.as_deref(), |bytes| {
+            Schedules::parse(&String::from_utf8_lossy(bytes), setting)
+        })?;
+        let networks = Networks::for_setting(setting).with(weights.unwrap_or_default());
+        let statistics = options.statistics.then(Statistics::default);
+        Ok(Self {
+            options,
+            networks,
+            calibration,
+            schedules,
+            decided: Schedules::new(setting).into(),
+            faults: 0.into(),
+            statistics,
+        })
+    }
+
+    /// How many functions were left as they were because of an internal error.
+    pub fn faults(&self) -> usize {
+        self.faults.load(Relaxed)
+    }
+
+    /// The estimate of the target; `None` for a processor.
+    pub fn model(&self) -> Option<Model> {
+        Model::of(self.options.setting.target, self.calibration.clone(), &self.options.device)
     }
 
     /// Optimises one function's tree as the options say.
     pub fn optimise(&self, function: &mut Function, calls: &Calls) -> Report {
-        let Options { setting, device, search, budget, seed, registers, .. } = &self.options;
+        let kept = function.keep.then(|| {
+            RemarkKind::NotModelled
+                .at(function.origin, "the function stays as it is: it is marked `nestfuse.keep`")
+        });
+        if let Some(remark) = kept.or_else(|| self.options.limits.objection(function)) {
+            return Report::remarking(remark);
+        }
+        let fenced = self.options.limits.fence(function);
+        let mut report = self.plan(function, calls);
+        unfence(function, &fenced);
+        report.remarks.retain(|remark| fenced.iter().all(|it| it.origin != remark.origin));
+        report.remarks.extend(fenced);
+        report
+    }
+
+    fn plan(&self, function: &mut Function, calls: &Calls) -> Report {
+        let Options {
+            setting, ref device, search, budget, seed, registers, rewrites, limits, ..
+        } = self.options;
+        let mut planner = Planner::new(setting, device, self.calibration.clone(), rewrites);
+        planner.limits = limits;
+        let schedule = |order, scheduler, function: &mut Function, cost: &dyn Cost, joins| {
+            optimise(
+                function,
+                calls,
+                Strategy { order, scheduler, cost, registers, joins, limits },
+                &mut drop,
+            )
+        };
         let (random, budget) =
-            (Random { seed: *seed }, budget.map_or(search.default_budget(), |it| it.get()));
+            (Random { seed }, budget.map_or(search.default_budget(), |it| it.get()));
+        if let Some(schedules) = &self.schedules {
+            let Some(stored) = schedules.functions.get(&function.name) else {
+                let mut report = Report::default();
+                report.object(
+                    function.origin,
+                    Objection::Stale("the file has no entry for it".to_owned()),
+                );
+                return report;
+            };
+            return planner.replay(
+                function,
+                calls,
+                stored.distributed,
+                &|function, cost, joins| {
+                    schedule(&Written, Scheduler::Replay(&stored.fusions), function, cost, joins)
+                },
+            );
+        }
         let (order, guide): (&dyn OrderGuide, Option<&dyn MoveGuide>) = match search {
             Search::Policy => (&self.networks.order, Some(&self.networks.moves)),
             Search::Greedy => (&Greedy, Some(&Greedy)),
@@ -70,82 +150,17 @@ impl Pass {
             Search::Exact => (&Least, Some(&Greedy)),
             Search::Ols => (&Written, Some(&OuterShifting)),
             Search::Pluto => (&Written, None),
-            Search::None => return Report::default(),
+            Search::None => return planner.optimise(function, calls, None),
         };
-        let exact = *search == Search::Exact;
-        let scheduler =
-            guide.map_or(Scheduler::Pluto, |guide| Scheduler::Search { guide, budget, exact });
-        let cost = nestfuse_hardware::cost(*setting, device, self.calibration.clone());
-        optimise(
+        let scheduler = guide.map_or(Scheduler::Pluto, |guide| Scheduler::Search {
+            guide,
+            budget,
+            exact: search == Search::Exact,
+        });
+        planner.optimise(
             function,
             calls,
-            Strategy { order, scheduler, cost: &*cost, registers: *registers },
-            &mut drop,
+            Some(&|function, cost, joins| schedule(order, scheduler, function, cost, joins)),
         )
-    }
-
-    pub(crate) fn run(&self, root: OperationRef) {
-        let root = ir::pin_operation(root);
-        if name_of(root) == "func.func" {
-            // Other threads are rewriting its siblings, so none of them may be read.
-            return self.functions(vec![root], |_| Calls::unseen(self.options.alias_arguments));
-        }
-        let children = blocks_of(root).into_iter().flatten().flat_map(operations_of);
-        let (functions, others): (Vec<_>, Vec<_>) =
-            children.partition(|&child| name_of(child) == "func.func");
-        self.functions(functions, |trees| Calls::summarise(trees, self.options.alias_arguments));
-        others.into_iter().for_each(|child| self.run(child));
-    }
-
-    fn functions<'c>(
-        &self,
-        operations: Vec<OperationRef<'c, 'c>>,
-        summarise: impl Fn(&[Function]) -> Calls,
-    ) {
-        let mut origins = Origins::new();
-        let (trees, sources): (Vec<_>, Vec<_>) =
-            operations.into_iter().filter_map(|it| read_function(it, &mut origins)).unzip();
-        let calls = summarise(&trees);
-        for (tree, sources) in trees.iter().zip(sources) {
-            let location = origins[tree.origin.0 as usize].location();
-            let outcome =
-                catch_unwind(AssertUnwindSafe(|| self.function(tree, &calls, &sources, &origins)));
-            if let Err(cause) = outcome.unwrap_or_else(|_| Err("it panicked".to_owned())) {
-                let message = format!(
-                    "internal error in nest-fuse, so @{} is left as it was: {cause}",
-                    tree.name
-                );
-                ir::remark(location, Severity::Warning, "", "", &message);
-            }
-        }
-    }
-
-    fn function<'c>(
-        &self,
-        before: &Function,
-        calls: &Calls,
-        sources: &[Value<'c, 'c>],
-        origins: &Origins<'c>,
-    ) -> Result<(), String> {
-        let mut after = before.clone();
-        let mut report = self.optimise(&mut after, calls);
-        report.remarks.sort_by_key(|remark| remark.origin);
-        // Locations outlive the operations that writing destroys.
-        let locations: Vec<_> =
-            report.remarks.iter().map(|it| origins[it.origin.0 as usize].location()).collect();
-        if report.changed {
-            write_function(before, &after, sources, origins).map_err(|error| error.to_string())?;
-        }
-        for (Remark { kind, message, .. }, location) in report.remarks.iter().zip(locations) {
-            let severity = match kind {
-                RemarkKind::Fused => Severity::Passed,
-                RemarkKind::Modelled => Severity::Analysis,
-                RemarkKind::NotModelled | RemarkKind::NotFused | RemarkKind::GaveUp => {
-                    Severity::Missed
-                }
-            };
-            ir::remark(location, severity, kind.into(), &before.name, message);
-        }
-        Ok(())
     }
 }

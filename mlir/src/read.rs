@@ -1,18 +1,19 @@
 //! MLIR functions as `program` trees.
 
 use melior::ir::{
-    Attribute, BlockLike, BlockRef, OperationRef, RegionLike, Type as MlirType, Value, ValueLike,
+    BlockLike, BlockRef, OperationRef, RegionLike, Type as MlirType, Value, ValueLike,
     attribute::{ArrayAttribute, FlatSymbolRefAttribute, StringAttribute, TypeAttribute},
     operation::OperationLike,
     r#type::FunctionType,
 };
 use nestfuse_program::{
     Access, Block, Branch, Carried, Effects, Expr, Extreme, FloatPredicate, Function, Global,
-    IntegerPredicate, Kind, Loop, Merge, Node, Opcode, Operation, Origin, ValueId, Values,
+    IntegerPredicate, Kind, Loop, Merge, Module, Node, Opcode, Operation, Origin, ValueId, Values,
 };
 use rustc_hash::FxHashMap;
 
 use crate::{
+    directives::{KEEP, PARTITION, number, read_banks, read_directives},
     raw::{affine, ir},
     types::{read_literals, read_type},
 };
@@ -37,6 +38,11 @@ pub fn operations_of<'c>(block: BlockRef<'c, 'c>) -> impl Iterator<Item = Operat
     std::iter::successors(block.first_operation(), |it| it.next_in_block()).map(ir::pin_operation)
 }
 
+/// The operations directly within `parent`.
+pub fn children_of<'c>(parent: OperationRef<'c, 'c>) -> impl Iterator<Item = OperationRef<'c, 'c>> {
+    blocks_of(parent).into_iter().flatten().flat_map(operations_of)
+}
+
 pub fn arguments_of<'c>(block: BlockRef<'c, 'c>) -> Vec<Value<'c, 'c>> {
     (0..block.argument_count()).filter_map(|at| Some(block.argument(at).ok()?.into())).collect()
 }
@@ -49,16 +55,28 @@ fn symbol(operation: OperationRef, name: &str) -> Option<String> {
     Some(FlatSymbolRefAttribute::try_from(operation.attribute(name).ok()?).ok()?.value().to_owned())
 }
 
-fn number(attribute: Attribute) -> Option<i64> {
-    ir::numbers(attribute)?.first().copied()
-}
-
 fn type_attribute<'c>(operation: OperationRef<'c, 'c>, name: &str) -> Option<MlirType<'c>> {
     Some(TypeAttribute::try_from(operation.attribute(name).ok()?).ok()?.value())
 }
 
+/// The functions and the globals among `members`.
+pub fn read_module<'c>(members: &[OperationRef<'c, 'c>]) -> Module {
+    let (mut module, mut origins) = (Module::default(), Origins::new());
+    for &member in members {
+        match name_of(member).as_str() {
+            "func.func" => {
+                module.functions.extend(read_function(member, &mut origins).map(|(tree, _)| tree))
+            }
+            "memref.global" => module.globals.extend(read_global(member)),
+            _ => {}
+        }
+    }
+    module.locations = origins.iter().map(|operation| ir::position(operation.location())).collect();
+    module
+}
+
 /// A `memref.global`.
-pub fn read_global<'c>(operation: OperationRef<'c, 'c>) -> Option<Global> {
+fn read_global<'c>(operation: OperationRef<'c, 'c>) -> Option<Global> {
     let of_type = read_type(type_attribute(operation, "type")?);
     let cells = operation.attribute("initial_value").ok().zip(of_type.as_memref());
     Some(Global {
@@ -82,7 +100,8 @@ pub fn read_function<'c>(
         sources: Vec::new(),
         ids: FxHashMap::default(),
     };
-    let function = Function {
+    let mut function = Function {
+        keep: operation.has_attribute(KEEP),
         name: text(operation, "sym_name")?,
         origin: reader.origin(operation),
         public: text(operation, "sym_visibility").is_none_or(|it| it == "public"),
@@ -93,6 +112,11 @@ pub fn read_function<'c>(
         blocks: body.into_iter().map(|block| reader.block(block)).collect(),
         values: reader.values,
     };
+    for (at, argument) in function.arguments().to_vec().into_iter().enumerate() {
+        let banks = ir::argument_attribute(operation, at, PARTITION)
+            .and_then(|it| read_banks(it, &function.values[argument]));
+        function.values.banks.extend(banks.map(|banks| (argument, banks)));
+    }
     Some((function, reader.sources))
 }
 
@@ -198,6 +222,7 @@ impl<'c> Reader<'_, 'c> {
             step,
             carried: carried.collect(),
             sources: vec![parts.origin],
+            directives: read_directives(parts.operation),
             ..plain
         }))
     }
@@ -228,6 +253,7 @@ impl<'c> Reader<'_, 'c> {
                 step: steps[at],
                 parallel: true,
                 sources: vec![parts.origin],
+                directives: read_directives(parts.operation),
                 ..plain
             });
             nodes = vec![Node { origin: parts.origin, kind }];
@@ -259,6 +285,15 @@ impl<'c> Reader<'_, 'c> {
             .map(|blocks| blocks.into_iter().map(|block| self.block(block)).collect())
             .collect();
         let opcode = self.opcode(&name, &parts).unwrap_or(Opcode::Other);
+        if let (Opcode::Alloc | Opcode::Alloca, &[array]) = (&opcode, &parts.results[..]) {
+            let banks = parts
+                .operation
+                .attribute(PARTITION)
+                .ok()
+                .and_then(|it| read_banks(it, &self.values[array]));
+            self.values.banks.extend(banks.map(|banks| (array, banks)));
+            self.values.allocations.insert(array);
+        }
         let effects = match opcode {
             // Its regions are all that it does, although it does not say so.
             Opcode::While => Effects::default(),

@@ -1,20 +1,28 @@
 //! MLIR text or bytecode outside mlir-opt: parsed, optimised and printed by mlir-opt's own driver.
 
 use std::{
-    io::Read,
+    borrow::Cow,
+    fs::File,
+    io::{self, Read},
     path::Path,
-    sync::{Mutex, PoisonError},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
-use melior::ir::{OperationRef, operation::OperationLike};
+use melior::ir::OperationRef;
 use nestfuse_program::Module;
 use thiserror::Error;
 
 use crate::{
     Pass,
     raw::{host, ir},
-    read::{Origins, blocks_of, name_of, operations_of, read_function, read_global},
+    read::{children_of, read_module},
 };
+
+/// The default of `--max-file-size`.
+pub const MAX_FILE_MEGABYTES: u64 = 256;
 
 #[derive(Clone, Debug, Default)]
 pub struct Source {
@@ -35,6 +43,11 @@ pub enum SourceError {
     /// MLIR has printed the located error.
     #[error("{0} is not valid MLIR")]
     Invalid(String),
+    #[error("{0} is larger than `--max-file-size {1}` megabytes")]
+    TooLarge(String, u64),
+    /// The pass has printed the located error.
+    #[error("the pass failed on {0}")]
+    Failed(String),
 }
 
 impl Source {
@@ -44,14 +57,21 @@ impl Source {
 
     /// Reads a file, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Self, SourceError> {
-        let (mut name, mut bytes) = (path.display().to_string(), Vec::new());
-        let read = if name == "-" {
-            "<stdin>".clone_into(&mut name);
-            std::io::stdin().read_to_end(&mut bytes)
+        Self::open_within(path, MAX_FILE_MEGABYTES)
+    }
+
+    pub fn open_within(path: &Path, megabytes: u64) -> Result<Self, SourceError> {
+        let (is_piped, most, mut bytes) =
+            (path == "-", megabytes.saturating_mul(1 << 20), Vec::new());
+        let name = if is_piped { "<stdin>".to_owned() } else { path.display().to_string() };
+        let mut read =
+            |from: &mut dyn Read| from.take(most.saturating_add(1)).read_to_end(&mut bytes);
+        match if is_piped {
+            read(&mut io::stdin())
         } else {
-            std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes))
-        };
-        match read {
+            File::open(path).and_then(|mut file| read(&mut file))
+        } {
+            Ok(length) if length as u64 > most => Err(SourceError::TooLarge(name, megabytes)),
             Ok(_) => Ok(Self { name, bytes, ..Self::default() }),
             Err(cause) => Err(SourceError::Unreadable(name, cause)),
         }
@@ -59,40 +79,68 @@ impl Source {
 
     /// The module's text after `pass`.
     pub fn optimise(&self, pass: &Pass) -> Result<String, SourceError> {
-        self.drive(&|root| pass.run(root))
+        Ok(String::from_utf8_lossy(&self.drive(false, &|root| pass.run(root))?).into_owned())
+    }
+
+    /// Its own text; `None` for bytecode.
+    pub fn as_text(&self) -> Option<Cow<'_, str>> {
+        (!self.bytes.starts_with(b"ML\xefR")).then(|| String::from_utf8_lossy(&self.bytes))
+    }
+
+    /// The module as MLIR prints it.
+    pub fn print(&self) -> Result<String, SourceError> {
+        Ok(self.read(None)?.text)
+    }
+
+    pub fn optimise_to_bytecode(&self, pass: &Pass) -> Result<Vec<u8>, SourceError> {
+        self.drive(true, &|root| pass.run(root))
     }
 
     /// The module as a tree, after `pass` if one is given.
     pub fn load(&self, pass: Option<&Pass>) -> Result<Module, SourceError> {
-        let module = Mutex::new(Module::default());
-        self.drive(&|root| {
-            pass.inspect(|pass| pass.run(root));
-            *module.lock().unwrap_or_else(PoisonError::into_inner) =
-                read_module(ir::pin_operation(root));
-        })?;
-        Ok(module.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Ok(self.read(pass)?.modules.pop().unwrap_or_default())
     }
 
-    fn drive(&self, work: &(dyn Fn(OperationRef) + Sync)) -> Result<String, SourceError> {
+    /// The module as a tree before and after `pass`, and its text after.
+    pub fn load_both(&self, pass: &Pass) -> Result<([Module; 2], String), SourceError> {
+        let Loaded { mut modules, text } = self.read(Some(pass))?;
+        let [after, before] = [(); 2].map(|()| modules.pop().unwrap_or_default());
+        Ok(([before, after], text))
+    }
+
+    fn read(&self, pass: Option<&Pass>) -> Result<Loaded, SourceError> {
+        let modules = Mutex::new(Vec::new());
+        let text = self.drive(false, &|root| {
+            let members: Vec<_> = children_of(ir::pin_operation(root)).collect();
+            let note = || {
+                modules.lock().unwrap_or_else(PoisonError::into_inner).push(read_module(&members))
+            };
+            note();
+            pass.is_none_or(|pass| pass.run(root).then(note).is_some())
+        })?;
+        Ok(Loaded {
+            modules: modules.into_inner().unwrap_or_else(PoisonError::into_inner),
+            text: String::from_utf8_lossy(&text).into_owned(),
+        })
+    }
+
+    fn drive(
+        &self,
+        bytecode: bool,
+        work: &(dyn Fn(OperationRef) -> bool + Sync),
+    ) -> Result<Vec<u8>, SourceError> {
+        let failed = AtomicBool::new(false);
         let job: host::Job = Box::new(|root| {
-            work(root);
-            true
+            let succeeded = work(root);
+            failed.fetch_or(!succeeded, Relaxed);
+            succeeded
         });
-        host::drive(self, &job).ok_or_else(|| SourceError::Invalid(self.name.clone()))
+        let output = host::drive(self, bytecode, &job);
+        output.ok_or_else(|| if failed.load(Relaxed) { SourceError::Failed } else { SourceError::Invalid }(self.name.clone()))
     }
 }
 
-fn read_module<'c>(root: OperationRef<'c, 'c>) -> Module {
-    let (mut module, mut origins) = (Module::default(), Origins::new());
-    for child in blocks_of(root).into_iter().flatten().flat_map(operations_of) {
-        match name_of(child).as_str() {
-            "func.func" => {
-                module.functions.extend(read_function(child, &mut origins).map(|(tree, _)| tree))
-            }
-            "memref.global" => module.globals.extend(read_global(child)),
-            _ => {}
-        }
-    }
-    module.locations = origins.iter().map(|operation| ir::position(operation.location())).collect();
-    module
+struct Loaded {
+    modules: Vec<Module>,
+    text: String,
 }

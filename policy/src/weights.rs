@@ -1,7 +1,8 @@
-//! Weights files, and the two that are embedded.
+//! Weights files, and those that are embedded.
 
 use std::sync::LazyLock;
 
+use nestfuse_schedule::cost::{Objective, Setting, Target};
 use serde::{Deserialize, Serialize};
 use thiserror::Error;
 
@@ -104,6 +105,17 @@ impl Networks {
             Networks { order, moves }
         });
         EMBEDDED.clone()
+    }
+
+    /// Those that the pass uses. For an HLS target's cycles, the order network is one that was trained
+    /// further on the estimate; all else keeps the one that was trained on equation 6.
+    pub fn for_setting(setting: Setting) -> Self {
+        static HARDWARE: LazyLock<Weights> = LazyLock::new(|| {
+            Weights::decode(include_bytes!("../weights/hardware-order.safetensors"))
+                .expect("a test reads the embedded weights")
+        });
+        let is_hardware = setting.objective == Objective::Latency && setting.target != Target::Cpu;
+        if is_hardware { Self::embedded().with(HARDWARE.clone()) } else { Self::embedded() }
     }
 
     /// Replaces the networks that `weights` holds.

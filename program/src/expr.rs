@@ -70,6 +70,16 @@ impl Expr {
         }
     }
 
+    /// The factor of `value`; `None` if it also stands within a quotient, a remainder or a product.
+    pub fn factor_of(&self, value: ValueId) -> Option<i64> {
+        self.terms.iter().try_fold(0, |found, (atom, factor)| match atom {
+            Atom::Value(it) => Some(if *it == value { *factor } else { found }),
+            Atom::Binary(_, left, right) => {
+                [left, right].iter().all(|side| !side.mentions(|it| it == value)).then_some(found)
+            }
+        })
+    }
+
     pub fn binary(operator: Operator, left: Self, right: Self) -> Self {
         let constants = left.as_constant().zip(right.as_constant());
         if let Some(folded) = constants.and_then(|(left, right)| operator.apply(left, right)) {

@@ -1,23 +1,31 @@
 //! Modules, functions and the table of their values.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::{Block, Literal, Node, Origin, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub u32);
 
-/// The type of each value of one function.
+/// The type of each value of one function, and how its arrays are partitioned.
 #[derive(Clone, Debug, Default)]
-pub struct Values(Vec<Type>);
+pub struct Values {
+    types: Vec<Type>,
+    /// For each dimension of a partitioned array, the number of banks that take its cells in turn.
+    pub banks: BTreeMap<ValueId, Vec<i64>>,
+    /// The arrays that the function allocates.
+    pub allocations: BTreeSet<ValueId>,
+}
 
 impl Values {
     pub fn fresh(&mut self, of_type: Type) -> ValueId {
-        self.0.push(of_type);
-        ValueId(self.0.len() as u32 - 1)
+        self.types.push(of_type);
+        ValueId(self.types.len() as u32 - 1)
     }
 
     /// The value that [`Self::fresh`] will give next.
     pub fn end(&self) -> ValueId {
-        ValueId(self.0.len() as u32)
+        ValueId(self.types.len() as u32)
     }
 }
 
@@ -25,7 +33,7 @@ impl std::ops::Index<ValueId> for Values {
     type Output = Type;
 
     fn index(&self, value: ValueId) -> &Type {
-        &self.0[value.0 as usize]
+        &self.types[value.0 as usize]
     }
 }
 
@@ -35,6 +43,8 @@ pub struct Function {
     pub name: String,
     pub origin: Origin,
     pub public: bool,
+    /// The user keeps it out of every rewrite.
+    pub keep: bool,
     pub results: Vec<Type>,
     /// The entry block comes first.
     pub blocks: Vec<Block>,

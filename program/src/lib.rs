@@ -20,11 +20,12 @@ pub use function::{Function, Global, Module, ValueId, Values};
 pub use indices::Indices;
 pub use memory::{Memory, Overlap, Place, Touch};
 pub use node::{
-    Access, Block, Branch, Carried, Effects, Extreme, Kind, Loop, Merge, Node, Operation, Origin,
+    Access, Block, Branch, Carried, Directives, Effects, Extreme, Kind, Loop, Merge, Node,
+    Operation, Origin,
 };
 pub use opcode::{
     Cast, FloatOp, FloatPredicate, IntegerOp, IntegerPredicate, Literal, Opcode, View,
 };
 pub use profile::{BodyRuns, Profile, Sizes, sample_trips};
-pub use traverse::{copy, free_values, remove_unused, walk, walk_mut};
+pub use traverse::{copy, count, defined_values, free_values, remove_unused, walk, walk_mut};
 pub use types::{Layout, MemRef, Type};

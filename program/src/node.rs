@@ -1,6 +1,6 @@
 //! The nodes of the tree.
 
-use crate::{Condition, Expr, Opcode, ValueId};
+use crate::{Condition, Expr, Literal, Opcode, Type, ValueId, View};
 
 /// The source operation that a node was read from, or made for. It gives the node its location.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,6 +52,16 @@ pub struct Loop {
     pub body: Vec<Node>,
     /// The source loops that this one stands for, whose locations and attributes it takes.
     pub sources: Vec<Origin>,
+    pub directives: Directives,
+}
+
+/// What a loop's `nestfuse.*` attributes say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Directives {
+    /// The user keeps it out of every rewrite.
+    pub keep: bool,
+    /// The initiation interval to pipeline it at.
+    pub pipeline: Option<u32>,
 }
 
 /// One of a loop's `iter_args`.
@@ -113,10 +123,17 @@ pub struct Effects {
     pub unknown: bool,
 }
 
+impl Access {
+    /// The one cell of an array with no dimensions.
+    pub fn scalar(array: ValueId) -> Self {
+        Self { array, subscripts: Vec::new() }
+    }
+}
+
 impl Loop {
     pub fn new(counter: ValueId, lower: Vec<Expr>, upper: Vec<Expr>, body: Vec<Node>) -> Self {
-        let (carried, sources) = (Vec::new(), Vec::new());
-        Self { counter, lower, upper, step: 1, parallel: false, carried, body, sources }
+        let (carried, sources, directives) = Default::default();
+        Self { counter, lower, upper, step: 1, parallel: false, carried, body, sources, directives }
     }
 
     /// The first value and the number of iterations, if the bounds are constants.
@@ -143,16 +160,76 @@ impl Node {
         Self { origin, kind: Kind::If(Branch { conditions, then, otherwise, merges: Vec::new() }) }
     }
 
+    pub fn load(origin: Origin, result: ValueId, access: Access) -> Self {
+        Self { origin, kind: Kind::Load { result, access } }
+    }
+
+    pub fn store(origin: Origin, value: ValueId, access: Access) -> Self {
+        Self { origin, kind: Kind::Store { value, access } }
+    }
+
     pub fn alloca(origin: Origin, result: ValueId) -> Self {
-        let operation = Operation {
-            name: "memref.alloca".to_owned(),
-            opcode: Opcode::Alloca,
-            operands: Vec::new(),
-            results: vec![result],
-            regions: Vec::new(),
-            effects: Effects { allocates: true, ..Effects::default() },
+        Self::making(origin, "memref.alloca", Opcode::Alloca, Vec::new(), result)
+    }
+
+    pub fn zero(origin: Origin, result: ValueId, of_type: &Type) -> Self {
+        let literal = match of_type {
+            Type::F32 => Literal::F32(0),
+            Type::F64 => Literal::F64(0),
+            _ => Literal::Integer(0),
         };
-        Self { origin, kind: Kind::Operation(operation) }
+        Self::making(origin, "arith.constant", Opcode::Constant(literal), Vec::new(), result)
+    }
+
+    /// A view of `array` with one dimension.
+    pub fn collapse(origin: Origin, result: ValueId, array: ValueId) -> Self {
+        Self::making(
+            origin,
+            "memref.collapse_shape",
+            Opcode::View(View::Reshaped),
+            vec![array],
+            result,
+        )
+    }
+
+    fn making(
+        origin: Origin,
+        name: &str,
+        opcode: Opcode,
+        operands: Vec<ValueId>,
+        result: ValueId,
+    ) -> Self {
+        let effects = Effects { allocates: opcode == Opcode::Alloca, ..Effects::default() };
+        let (name, results, regions) = (name.to_owned(), vec![result], Vec::new());
+        Self {
+            origin,
+            kind: Kind::Operation(Operation { name, opcode, operands, results, regions, effects }),
+        }
+    }
+
+    pub fn as_loop(&self) -> Option<&Loop> {
+        if let Kind::For(affine) = &self.kind { Some(affine) } else { None }
+    }
+
+    /// The cell of an affine load or store.
+    pub fn access(&self) -> Option<&Access> {
+        match &self.kind {
+            Kind::Load { access, .. } | Kind::Store { access, .. } => Some(access),
+            _ => None,
+        }
+    }
+
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match &mut self.kind {
+            Kind::Load { access, .. } | Kind::Store { access, .. } => Some(access),
+            _ => None,
+        }
+    }
+
+    /// The array that it allocates.
+    pub fn allocation(&self) -> Option<ValueId> {
+        let operation = self.as_operation()?;
+        matches!(operation.opcode, Opcode::Alloc | Opcode::Alloca).then(|| operation.results[0])
     }
 
     pub fn as_operation(&self) -> Option<&Operation> {

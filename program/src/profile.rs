@@ -90,7 +90,12 @@ impl Profile {
     pub fn of(nodes: &[Node], indices: &Indices, sizes: &Sizes, effort: u32) -> Self {
         let skeletons = skeletons(nodes, indices);
         let depth = steering_depth(&skeletons).max(1);
-        let samples = (f64::from(effort).powf(1.0 / f64::from(depth)) as i64).max(3);
+        // Past the depth that is scheduled, even the ends of each loop are too many points.
+        let samples = (f64::from(effort).powf(1.0 / f64::from(depth)) as i64).max(if depth > 8 {
+            1
+        } else {
+            3
+        });
         let mut walker = Walker { sizes: sizes.clone(), samples, assumed: Cell::new(false) };
         let mut runs = unrun(&skeletons);
         walker.body(&skeletons, 1.0, &mut runs);

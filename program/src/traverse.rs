@@ -97,9 +97,21 @@ impl Node {
         self.exprs().into_iter().for_each(|expr| expr.for_each_value(visit));
     }
 
+    /// Renames the values that this node alone uses.
+    pub fn rename(&mut self, renames: &FxHashMap<ValueId, ValueId>) {
+        for operand in self.operands_mut() {
+            *operand = *renames.get(operand).unwrap_or(operand);
+        }
+        self.substitute(&|value| renames.get(&value).map(|&it| it.into()));
+    }
+
     /// Rewrites the expressions of this node alone.
     pub fn substitute(&mut self, replacement: &impl Fn(ValueId) -> Option<Expr>) {
-        self.exprs_mut().into_iter().for_each(|expr| *expr = expr.substitute(replacement));
+        for expr in self.exprs_mut() {
+            if expr.mentions(|value| replacement(value).is_some()) {
+                *expr = expr.substitute(replacement);
+            }
+        }
     }
 }
 
@@ -118,13 +130,24 @@ pub fn walk_mut(nodes: &mut [Node], visit: &mut impl FnMut(&mut Node)) {
     }
 }
 
+/// How many nodes there are, at any depth.
+pub fn count(nodes: &[Node]) -> usize {
+    let mut count = 0;
+    walk(nodes, &mut |_| count += 1);
+    count
+}
+
+/// The values that `nodes` define, at any depth.
+pub fn defined_values(nodes: &[Node]) -> FxHashSet<ValueId> {
+    let mut defined = FxHashSet::default();
+    walk(nodes, &mut |node| defined.extend(node.results().into_iter().chain(node.arguments())));
+    defined
+}
+
 /// The values that `nodes` use and do not define, in rising order.
 pub fn free_values(nodes: &[Node]) -> Vec<ValueId> {
-    let (mut used, mut defined) = (Vec::new(), FxHashSet::<ValueId>::default());
-    walk(nodes, &mut |node| {
-        node.for_each_use(&mut |value| used.push(value));
-        defined.extend(node.results().into_iter().chain(node.arguments()));
-    });
+    let (mut used, defined) = (Vec::new(), defined_values(nodes));
+    walk(nodes, &mut |node| node.for_each_use(&mut |value| used.push(value)));
     used.retain(|value| !defined.contains(value));
     used.sort_unstable();
     used.dedup();
@@ -142,12 +165,7 @@ pub fn copy(nodes: &[Node], values: &mut Values) -> Vec<Node> {
         node.results_mut().into_iter().for_each(&mut rename);
         node.arguments_mut().into_iter().for_each(&mut rename);
     });
-    walk_mut(&mut nodes, &mut |node| {
-        for operand in node.operands_mut() {
-            *operand = *renamed.get(operand).unwrap_or(operand);
-        }
-        node.substitute(&|value| renamed.get(&value).map(|&fresh| fresh.into()));
-    });
+    walk_mut(&mut nodes, &mut |node| node.rename(&renamed));
     nodes
 }
 

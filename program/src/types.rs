@@ -76,6 +76,12 @@ impl MemRef {
         self.shape.iter().copied().collect()
     }
 
+    /// The size of an array whose shape is static. A cell of an unknown type counts as 4.
+    pub fn bytes(&self) -> Option<f64> {
+        let cells: f64 = self.static_shape()?.iter().map(|&size| size as f64).product();
+        Some(cells * f64::from(self.element.bits().unwrap_or(32).div_ceil(8)))
+    }
+
     /// The offset and the strides, in elements, if all are known.
     pub fn static_layout(&self) -> Option<(i64, Vec<i64>)> {
         match &self.layout {

@@ -9,7 +9,20 @@ use crate::{
     search::{Extent, Placement},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Display,
+    EnumString,
+    VariantNames,
+    Serialize,
+    Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Objective {
     /// The fewest estimated cycles.
@@ -84,8 +97,21 @@ pub trait Pricing {
     }
 }
 
+/// How the borders of a fused nest are written for a target that pays for guards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Borders {
+    Peeled,
+    /// Costed as peeled, but left as guards where a later rewrite can peel them.
+    PeeledLater,
+    Guarded,
+}
+
 pub trait Cost {
     fn setting(&self) -> Setting;
+
+    fn borders(&self) -> Borders {
+        Borders::Peeled
+    }
 
     /// The cost that decides whether code replaces the input.
     fn of_code(&self, nodes: &[Node], values: &Values, indices: &Indices, sizes: &Sizes) -> f64;

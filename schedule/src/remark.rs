@@ -11,6 +11,14 @@ pub enum RemarkKind {
     NotFused,
     /// `search=exact` spent its budget.
     GaveUp,
+    /// A limit was reached.
+    Limit,
+    Distributed,
+    /// Its values are kept elsewhere, or its loops have another shape.
+    Rewritten,
+    Unrolled,
+    /// A temporary is gone.
+    Shrunk,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,4 +32,8 @@ impl RemarkKind {
     pub fn at(self, origin: Origin, message: impl ToString) -> Remark {
         Remark { kind: self, origin, message: message.to_string() }
     }
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

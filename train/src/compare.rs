@@ -8,12 +8,12 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use nestfuse_hardware::Device;
+use nestfuse_hardware::{Device, Planner, Rewrites};
 use nestfuse_mlir::{Options, Search, Source};
 use nestfuse_policy::Networks;
 use nestfuse_program::{Calls, Function, Indices, Sizes};
 use nestfuse_schedule::{
-    cost::{Setting, Target},
+    cost::{Cost, Setting, Target},
     graph::{FusionGraph, Least, OrderGuide, Written},
     region::{Scheduler, Strategy, optimise},
     search::{Greedy, MoveGuide, OuterShifting, Problem, Random, Ranker, search},
@@ -44,6 +44,8 @@ pub struct Compare {
 struct Contender<'a> {
     name: &'a str,
     order: &'a dyn OrderGuide,
+    /// The order guide for an HLS target's cycles, if that is another.
+    hardware_order: Option<&'a dyn OrderGuide>,
     /// `None` for isl's scheduler.
     moves: Option<&'a dyn MoveGuide>,
     budget: usize,
@@ -88,7 +90,8 @@ fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
 
 impl Contender<'_> {
     fn score(&self, functions: &[Function], setting: Setting, budget: usize) -> Score {
-        let cost = nestfuse_hardware::cost(setting, &Device::default(), None);
+        let planner = Planner::new(setting, &Device::default(), None, Rewrites::default());
+        let cost = planner.final_cost();
         let cost_of = |function: &Function| {
             let [sizes, _] = Sizes::nominal();
             cost.of_code(
@@ -103,19 +106,36 @@ impl Contender<'_> {
         let cuts =
             functions.iter().map(|before| {
                 let (mut after, spent) = (before.clone(), Cell::default());
-                let (order, moves) =
-                    (Timed(self.order, &spent), self.moves.map(|guide| Timed(guide, &spent)));
+                let (order, moves) = (
+                    Timed(
+                        self.hardware_order
+                            .filter(|_| setting == latency(Target::Vitis))
+                            .unwrap_or(self.order),
+                        &spent,
+                    ),
+                    self.moves.map(|guide| Timed(guide, &spent)),
+                );
                 let scheduler = moves.as_ref().map_or(Scheduler::Pluto, |guide| {
                     Scheduler::Search { guide, budget, exact: false }
                 });
-                let strategy = Strategy {
-                    order: &order,
-                    scheduler,
-                    cost: &*cost,
-                    registers: Options::default().registers,
+                let schedule = |function: &mut Function, cost: &dyn Cost, joins: bool| {
+                    let registers = Options::default().registers;
+                    optimise(
+                        function,
+                        &Calls::default(),
+                        Strategy {
+                            order: &order,
+                            scheduler,
+                            cost,
+                            registers,
+                            joins,
+                            limits: planner.limits,
+                        },
+                        &mut drop,
+                    )
                 };
                 let start = Instant::now();
-                optimise(&mut after, &Calls::default(), strategy, &mut drop);
+                planner.optimise(&mut after, &Calls::default(), Some(&schedule));
                 score.mean_time += start.elapsed() / functions.len() as u32;
                 score.worst_guide_time = score.worst_guide_time.max(spent.get());
                 cost_of(before) / cost_of(&after)
@@ -157,15 +177,24 @@ impl Compare {
         let entry = |name, order, moves, search: Search| Contender {
             name,
             order,
+            hardware_order: None,
             moves,
             budget: search.default_budget(),
         };
+        let hardware = Networks::for_setting(latency(Target::Vitis)).order;
         let contenders = [
-            entry("policy", &trained.order, Some(&trained.moves), Search::Policy),
+            Contender {
+                hardware_order: Some(&hardware),
+                ..entry("policy", &trained.order, Some(&trained.moves), Search::Policy)
+            },
+            entry("policy, equation 6 order", &trained.order, Some(&trained.moves), Search::Policy),
             entry("policy, untrained", &untrained.order, Some(&untrained.moves), Search::Policy),
             entry("policy, greedy order", &Greedy, Some(&trained.moves), Search::Policy),
             entry("policy, written order", &Written, Some(&trained.moves), Search::Policy),
-            entry("policy, greedy moves", &trained.order, Some(&Greedy), Search::Policy),
+            Contender {
+                hardware_order: Some(&hardware),
+                ..entry("policy, greedy moves", &trained.order, Some(&Greedy), Search::Policy)
+            },
             entry("greedy", &Greedy, Some(&Greedy), Search::Greedy),
             entry("random", &random, Some(&random), Search::Random),
             entry("Pluto-style", &Written, None, Search::Pluto),

@@ -26,7 +26,10 @@ use nestfuse_schedule::graph::FusionGraph;
 
 use crate::{
     moves::MoveTrainer,
-    order::{OrderTrainer, Preset},
+    order::{
+        OrderTrainer, Preset,
+        hardware::{self, HardwareOrderTrainer},
+    },
     plot::Plot,
     programs::Style,
     run::Trainer,
@@ -40,6 +43,13 @@ enum Command {
     Order {
         #[arg(long, value_enum, default_value_t = Preset::Small)]
         preset: Preset,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Train the embedded order network further, on the HLS estimate of generated programs
+    HardwareOrder {
+        #[arg(long, default_value = "3000")]
+        programs: NonZero<u64>,
         #[command(flatten)]
         run: Run,
     },
@@ -107,7 +117,9 @@ impl Run {
 }
 
 fn solve(graphs: &Path, beam: usize, weights: Option<PathBuf>) -> Result<()> {
-    let network = Pass::new(Options { weights, ..Options::default() })?.networks.order;
+    let network = Pass::new(Options { weights, setting: problems::POINTS, ..Options::default() })?
+        .networks
+        .order;
     let text =
         fs::read_to_string(graphs).with_context(|| format!("cannot read {}", graphs.display()))?;
     let lines = text
@@ -130,6 +142,14 @@ impl Command {
                 let trainer = OrderTrainer::new(preset, run.seed, run.steps.map(NonZero::get));
                 let steps = trainer.steps;
                 run.train("order", trainer, steps, |trainer, all| Weights {
+                    order: Some(trainer.network(&all)),
+                    moves: None,
+                })
+            }
+            Self::HardwareOrder { programs, run } => {
+                let steps = run.steps.map_or(hardware::STEPS, NonZero::get);
+                let trainer = HardwareOrderTrainer::new(run.seed, steps, programs.get())?;
+                run.train("hardware-order", trainer, steps, |trainer, all| Weights {
                     order: Some(trainer.network(&all)),
                     moves: None,
                 })

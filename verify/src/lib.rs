@@ -1,13 +1,16 @@
-//! Runs `program` trees on concrete data, with MLIR's exact semantics.
+//! Runs `program` trees with MLIR's exact semantics, on numbers and on symbols, and compares two programs.
 //!
 //! It shares no code with the dependence analysis, the search or the code generators, so it can judge
 //! them. It stops at an access that is out of bounds, and tracks what is undefined or approximate.
 
 mod arithmetic;
+mod check;
 mod inputs;
 mod machine;
 mod memory;
+mod terms;
 
+pub use check::{Finding, Settings, Verdict, check, entry_points};
 pub use inputs::{Argument, DataSet, Stream};
 pub use machine::{Fault, Outcome, Problem, run};
 

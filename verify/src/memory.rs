@@ -2,14 +2,21 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use nestfuse_program::{MemRef, View};
+use nestfuse_program::{MemRef, Origin, View};
 
-use crate::{Number, Problem};
+use crate::{Problem, terms::Value};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cell {
+    pub value: Value,
+    /// The store that last wrote it.
+    pub writer: Option<Origin>,
+}
 
 /// A freed buffer is empty, so that any later access is out of bounds.
-type Buffer = Rc<RefCell<Vec<Number>>>;
+type Buffer = Rc<RefCell<Vec<Cell>>>;
 
-const MAX_CELLS: i64 = 1 << 26;
+const MAX_CELLS: i64 = 1 << 25;
 
 #[derive(Clone)]
 pub struct Window {
@@ -23,15 +30,47 @@ fn row_major(shape: &[i64]) -> Vec<i64> {
     (0..shape.len()).map(|at| shape[at + 1..].iter().product()).collect()
 }
 
+/// The subscripts of each cell, in row-major order.
+pub fn points(shape: &[i64]) -> impl Iterator<Item = impl Iterator<Item = i64>> {
+    let strides: Rc<[i64]> = row_major(shape).into();
+    (0..shape.iter().product::<i64>()).map(move |flat| {
+        let strides = strides.clone();
+        shape.iter().enumerate().map(move |(at, size)| flat / strides[at] % size)
+    })
+}
+
 impl Window {
     /// A new buffer: of `cells`, or, if there is one, of copies of it.
-    pub fn allocate(shape: Vec<i64>, mut cells: Vec<Number>) -> Result<Self, Problem> {
-        let count = shape
-            .iter()
-            .try_fold(1i64, |count, &size| count.checked_mul(size).filter(|_| size >= 0));
-        let count = count.filter(|&count| count <= MAX_CELLS).ok_or(Problem::Allocation)?;
-        cells.resize(count as usize, cells.first().copied().unwrap_or(Number::UNDEFINED));
-        Ok(Self { buffer: Rc::new(cells.into()), offset: 0, strides: row_major(&shape), shape })
+    pub fn allocate(shape: Vec<i64>, mut cells: Vec<Value>) -> Result<Self, Problem> {
+        Self::laid_out(shape, None, |count| {
+            cells.resize(count, cells.first().copied().unwrap_or(Value::UNDEFINED));
+            cells
+        })
+    }
+
+    /// A new buffer with this offset and these strides, or in row-major order. `fill` is told its length.
+    pub fn laid_out(
+        shape: Vec<i64>,
+        layout: Option<(i64, Vec<i64>)>,
+        fill: impl FnOnce(usize) -> Vec<Value>,
+    ) -> Result<Self, Problem> {
+        let is_small = |number: &i64| (0..=MAX_CELLS).contains(number);
+        let count = shape.iter().try_fold(1i64, |count, size| {
+            Some(count * Some(size).filter(|it| is_small(it))?).filter(is_small)
+        });
+        let (offset, strides) = count
+            .map(|_| layout.unwrap_or_else(|| (0, row_major(&shape))))
+            .ok_or(Problem::Allocation)?;
+        let reach =
+            shape.iter().zip(&strides).try_fold(offset.saturating_add(1), |end, (size, stride)| {
+                Some(end.checked_add((size - 1) * Some(stride).filter(|it| is_small(it))?)?)
+                    .filter(|_| is_small(&offset))
+            });
+        let length = if count == Some(0) { Some(0) } else { reach.filter(is_small) }
+            .ok_or(Problem::Allocation)?;
+        let cells: Vec<Cell> =
+            fill(length as usize).into_iter().map(|value| Cell { value, writer: None }).collect();
+        Ok(Self { buffer: Rc::new(cells.into()), offset, strides, shape })
     }
 
     pub fn free(&self) {
@@ -59,7 +98,7 @@ impl Window {
     pub fn with_cell<T>(
         &self,
         subscripts: impl Iterator<Item = Result<i64, Problem>>,
-        work: impl FnOnce(&mut Number) -> T,
+        work: impl FnOnce(&mut Cell) -> T,
     ) -> Result<T, Problem> {
         let mut address = self.offset;
         for (dimension, subscript) in subscripts.enumerate() {
@@ -72,22 +111,18 @@ impl Window {
         self.buffer.borrow_mut().get_mut(address as usize).map(work).ok_or(Problem::Dangling)
     }
 
-    /// The subscripts of each cell, in row-major order.
-    fn points(&self) -> impl Iterator<Item = impl Iterator<Item = Result<i64, Problem>>> {
-        let strides: Rc<[i64]> = row_major(&self.shape).into();
-        (0..self.shape.iter().product::<i64>()).map(move |flat| {
-            let strides = strides.clone();
-            self.shape.iter().enumerate().map(move |(at, size)| Ok(flat / strides[at] % size))
-        })
+    pub fn read_all(&self) -> Result<Vec<Cell>, Problem> {
+        let (buffer, count) = (self.buffer.borrow(), self.shape.iter().product::<i64>() as usize);
+        if self.offset == 0 && self.strides == row_major(&self.shape) {
+            return buffer.get(..count).map(<[_]>::to_vec).ok_or(Problem::Dangling);
+        }
+        drop(buffer);
+        points(&self.shape).map(|point| self.with_cell(point.map(Ok), |cell| *cell)).collect()
     }
 
-    pub fn read_all(&self) -> Result<Vec<Number>, Problem> {
-        self.points().map(|point| self.with_cell(point, |cell| *cell)).collect()
-    }
-
-    pub fn write_all(&self, cells: Vec<Number>) -> Result<(), Problem> {
-        self.points()
+    pub fn write_all(&self, cells: impl Iterator<Item = Cell>) -> Result<(), Problem> {
+        points(&self.shape)
             .zip(cells)
-            .try_for_each(|(point, value)| self.with_cell(point, |cell| *cell = value))
+            .try_for_each(|(point, new)| self.with_cell(point.map(Ok), |cell| *cell = new))
     }
 }

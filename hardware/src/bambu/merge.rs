@@ -4,7 +4,7 @@
 
 use std::slice::{from_mut, from_ref};
 
-use nestfuse_program::{Kind, Node, ValueId, walk, walk_mut};
+use nestfuse_program::{Kind, Node, ValueId, free_values, walk, walk_mut};
 
 /// `nodes` as the scheduler will see them. Only their cost is meant to be right.
 pub fn merged(nodes: &[Node]) -> Vec<Node> {
@@ -18,7 +18,10 @@ pub fn merged(nodes: &[Node]) -> Vec<Node> {
                 walk_mut(from_mut(&mut second), &mut |it| {
                     it.substitute(&|value| (value == theirs).then(|| ours.into()))
                 });
-                first.bodies_mut()[0].append(second.bodies_mut()[0]);
+                if let (Kind::For(one), Kind::For(other)) = (&mut first.kind, &mut second.kind) {
+                    one.body.append(&mut other.body);
+                    one.carried.append(&mut other.carried);
+                }
                 done.push(first);
             }
             None => done.push(node.clone()),
@@ -32,16 +35,16 @@ pub fn merged(nodes: &[Node]) -> Vec<Node> {
 
 fn can_merge(first: &Node, between: &[Node], second: &Node) -> bool {
     let (Kind::For(one), Kind::For(other)) = (&first.kind, &second.kind) else { return false };
-    if (&one.lower, &one.upper, one.step) != (&other.lower, &other.upper, other.step)
-        || !other.carried.is_empty()
-    {
+    if (&one.lower, &one.upper, one.step) != (&other.lower, &other.upper, other.step) {
         return false;
     }
+    let used = free_values(from_ref(second));
     let [ours, between, theirs] = [from_ref(first), between, from_ref(second)].map(arrays);
     let meets = |(array, writes): &(ValueId, bool)| {
         ours.iter().any(|(own, also)| own == array && (*writes || *also))
     };
-    !between.iter().chain(&theirs).any(meets)
+    let waits = one.carried.iter().any(|it| used.contains(&it.result));
+    !waits && !between.iter().chain(&theirs).any(meets)
 }
 
 /// The array of each access, and whether it writes.

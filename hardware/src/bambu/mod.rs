@@ -7,17 +7,17 @@ pub use merge::merged;
 
 use std::cell::RefCell;
 
-use nestfuse_program::{BodyRuns, Node, ValueId};
+use nestfuse_program::{BodyRuns, Node, Origin};
 use nestfuse_schedule::{
-    cost::{Arrangement, Price, Pricing},
+    cost::{Arrangement, Price, Pricing, Target},
     search::{Extent, Orientation, Placement, cells, members},
 };
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Analysis, Model, Term, Terms,
+    Analysis, Body, Model, Term, Terms,
     flow::{Flow, Piece, Steps, Unit, dimension_counter},
-    model::{FloatUnits, Reader},
+    model::Reader,
 };
 use block::Block;
 
@@ -25,45 +25,60 @@ use block::Block;
 const STATES_AROUND_A_LOOP: f64 = 2.0;
 
 pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
-    let mut walker = Walker { reader, analysis: Analysis::default(), units: FloatUnits::default() };
+    let mut walker = Walker { reader, analysis: Analysis::default() };
     walker.sequence(nodes, runs, None, 0.0);
-    walker.units.finish(&mut walker.analysis, |unit, double| match unit {
+    walker.analysis
+}
+
+pub fn dsp(unit: Unit, double: bool) -> u32 {
+    match unit {
         Unit::Multiply => 3,
         Unit::FloatMultiply => [3, 10][usize::from(double)],
         _ => 0,
-    });
-    walker.analysis
+    }
 }
 
 struct Walker<'a> {
     reader: Reader<'a>,
     analysis: Analysis,
-    units: FloatUnits,
 }
 
 impl Walker<'_> {
     /// `entries` is how often the loop starts whose body this is; 0 for any other list.
-    fn sequence(
-        &mut self,
-        nodes: &[Node],
-        runs: &BodyRuns,
-        counter: Option<ValueId>,
-        entries: f64,
-    ) {
+    fn sequence(&mut self, nodes: &[Node], runs: &BodyRuns, around: Option<&Node>, entries: f64) {
+        let counter = around.and_then(|it| it.arguments().first().map(|it| **it));
+        let step = around.and_then(Node::as_loop).map_or(1, |it| it.step);
         let blocks: Vec<&[Node]> = nodes.split(|node| !node.bodies().is_empty()).collect();
+        let (mut longest, so_far) = ((0.0, None), self.analysis.terms[Term::States]);
         for nodes in &blocks {
-            let flow = Flow::of(&Steps::of(*nodes, self.reader.values, self.reader.indices));
+            let steps = Steps::of(*nodes, self.reader.values, self.reader.indices);
+            let (origin, affine) =
+                (around.map_or(Origin::default(), |it| it.origin), around.and_then(Node::as_loop));
+            let ends_loop =
+                entries > 0.0 && blocks.last().is_some_and(|last| std::ptr::eq(*last, *nodes));
+            let flow = Flow::of(
+                &steps.within(origin, affine).handing_on(origin, affine.filter(|_| ends_loop)),
+            );
             // The empty blocks around a single nest are not its own cost.
             if counter.is_none() && flow.tasks.iter().all(|task| task.unit == Unit::Wire) {
                 continue;
             }
-            let block =
-                Block::new(self.reader.model, &flow, counter, entries > 0.0 && blocks.len() == 1);
-            let (states, terms) = (block.states(), &mut self.analysis.terms);
+            let block = Block::new(
+                self.reader.model,
+                &flow,
+                counter,
+                step,
+                entries > 0.0 && blocks.len() == 1,
+            );
+            let ((states, limit), terms) = (block.states(), &mut self.analysis.terms);
+            terms[Term::AddressAdders] += block.all_address_adders();
+            if states > longest.0 {
+                longest = (states, Some(limit));
+            }
             terms[Term::States] += runs.times * states;
             terms[Term::Stages] += states;
             terms[Term::Hoists] += entries * f64::from(block.hoists());
-            self.units.build(&flow, u32::MAX, &mut self.analysis);
+            self.analysis.build(&flow, u32::MAX, Target::Bambu);
         }
         for (node, below) in nodes.iter().zip(&runs.below) {
             for (body, inner) in
@@ -71,12 +86,24 @@ impl Walker<'_> {
             {
                 if node.is_loop() {
                     self.analysis.terms[Term::Entries] += runs.times;
-                    self.sequence(body, inner, node.arguments().first().map(|it| **it), runs.times);
+                    self.sequence(body, inner, Some(node), runs.times);
                 } else {
                     self.analysis.terms[Term::Jumps] += runs.times;
-                    self.sequence(body, inner, counter, 0.0);
+                    self.sequence(body, inner, around, 0.0);
                 }
             }
+        }
+        if let (Some(node), Some(limit)) =
+            (around.filter(|it| entries > 0.0 && !it.holds_loop()), longest.1)
+        {
+            let states =
+                ((self.analysis.terms[Term::States] - so_far) / runs.times.max(1.0)).round();
+            self.analysis.bodies.push(Body {
+                origin: node.origin,
+                iterations: runs.times,
+                states,
+                limit,
+            });
         }
     }
 }
@@ -108,8 +135,8 @@ impl Forecast {
                 );
             }
             let counter = whole.then(|| dimension_counter(*innermost));
-            let block = Block::new(&self.model, &flow, counter, *whole);
-            (block.states(), block.hoists())
+            let block = Block::new(&self.model, &flow, counter, 1, *whole);
+            (block.states().0, block.hoists())
         })
     }
 }
@@ -131,7 +158,7 @@ impl Pricing for Forecast {
             terms[Term::States] += cell.points * states + entries * STATES_AROUND_A_LOOP;
             terms[Term::Entries] += entries;
             terms[Term::Hoists] += entries * f64::from(hoists);
-            least[Term::States] += cell.points;
+            least[Term::States] += 0.5 * cell.points;
         });
         Price {
             cost: self.model.calibration.cycles(&terms),

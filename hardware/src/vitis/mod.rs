@@ -4,31 +4,35 @@
 //! whose body is one loop with constant bounds, and perhaps some plain code, is flattened into it.
 
 mod pipeline;
+mod ports;
 
-use nestfuse_program::{BodyRuns, Kind, Node, Opcode, ValueId, free_values};
+use nestfuse_program::{BodyRuns, Carried, Kind, Loop, Node, Opcode, ValueId, free_values};
 use nestfuse_schedule::{
-    cost::{Arrangement, Price, Pricing},
+    cost::{Arrangement, Price, Pricing, Target},
     search::{Extent, members},
 };
 
 use crate::{
     Analysis, Model, Pipeline, Term, Terms,
     flow::{Flow, Piece, Steps, Unit, dimension_counter},
-    model::{FloatUnits, Reader},
+    model::Reader,
 };
 use pipeline::Timing;
 
 pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
-    let mut walker = Walker { reader, analysis: Analysis::default(), units: FloatUnits::default() };
+    let mut walker = Walker { reader, analysis: Analysis::default() };
     walker.sequence(nodes, runs);
-    walker.units.finish(&mut walker.analysis, |unit, double| match (unit, double) {
+    walker.analysis
+}
+
+pub fn dsp(unit: Unit, double: bool) -> u32 {
+    match (unit, double) {
         (Unit::FloatAdd, false) => 2,
         (Unit::FloatAdd, true) | (Unit::Multiply, _) | (Unit::FloatMultiply, false) => 3,
         (Unit::FloatMultiply, true) => 11,
         (Unit::Library, double) => [7, 26][usize::from(double)],
         _ => 0,
-    });
-    walker.analysis
+    }
 }
 
 fn run(terms: &mut Terms, entries: f64, iterations: f64, interval: u32, depth: u32) {
@@ -40,12 +44,12 @@ fn run(terms: &mut Terms, entries: f64, iterations: f64, interval: u32, depth: u
 struct Walker<'a> {
     reader: Reader<'a>,
     analysis: Analysis,
-    units: FloatUnits,
 }
 
 /// Loops that run as one pipeline.
 struct Flattened<'a> {
     space: Vec<(ValueId, f64)>,
+    levels: Vec<&'a Loop>,
     innermost: &'a Node,
     iterations: f64,
     /// The plain code between the levels.
@@ -61,11 +65,10 @@ impl Walker<'_> {
         let is_plain = |node: &&Node| !node.is_loop() && !node.holds_loop();
         let flow = self.flow(nodes.iter().filter(is_plain));
         if flow.tasks.iter().any(|task| task.unit != Unit::Wire) {
-            let depth =
-                Timing { model: self.reader.model, flow: &flow, space: &[], carried: &[] }.depth();
+            let depth = Timing::of(self.reader.model, &flow, &[]).depth();
             self.analysis.terms[Term::States] += runs.times * f64::from(depth);
             self.analysis.terms[Term::Stages] += f64::from(depth);
-            self.units.build(&flow, depth, &mut self.analysis);
+            self.analysis.build(&flow, depth, Target::Vitis);
         }
         // The arrays of the pipeline before, and its initiations.
         let mut before: Option<(Vec<ValueId>, f64)> = None;
@@ -115,6 +118,7 @@ impl Walker<'_> {
         if !node.holds_loop() {
             return Some(Flattened {
                 space: vec![own],
+                levels: node.as_loop().into_iter().collect(),
                 innermost: node,
                 iterations: runs.times,
                 between: Vec::new(),
@@ -132,6 +136,7 @@ impl Walker<'_> {
             return None;
         }
         flattened.space.insert(0, own);
+        flattened.levels.extend(node.as_loop());
         flattened.between.extend(body.iter().filter(|it| !std::ptr::eq(*it, inner)));
         Some(flattened)
     }
@@ -142,41 +147,63 @@ impl Walker<'_> {
         let (flow, counter) = (self.flow(inner.bodies()[0]), *inner.arguments()[0]);
         let before = self.flow(body.iter().take_while(|it| !std::ptr::eq(*it, inner)));
         let mut stores = flow.accesses().filter(|(_, task, _)| task.unit == Unit::Store);
-        stores.any(|(.., cell)| {
-            let mut starts =
-                before.accesses().filter(|(.., it)| *it == cell).map(|(_, task, _)| task.unit);
-            !cell.subscripts.is_empty()
-                && flow.is_hoisted(cell, counter)
-                && starts.next() != Some(Unit::Store)
-        })
+        let is_loaded = |it: &Carried| {
+            before.maker(it.initial).is_some_and(|at| before.tasks[at].unit == Unit::Load)
+        };
+        inner.as_loop().is_some_and(|it| it.carried.iter().any(is_loaded))
+            || stores.any(|(.., cell)| {
+                let mut starts =
+                    before.accesses().filter(|(.., it)| *it == cell).map(|(_, task, _)| task.unit);
+                !cell.subscripts.is_empty()
+                    && flow.is_hoisted(cell, counter)
+                    && starts.next() != Some(Unit::Store)
+            })
     }
 
     /// Counts a pipeline, and gives its initiations.
     fn pipeline(&mut self, outermost: &Node, nest: &Flattened, entries: f64) -> f64 {
-        let (body, model) = (nest.innermost.bodies().into_iter().flatten(), self.reader.model);
-        let carried = match &nest.innermost.kind {
-            Kind::For(affine) => affine.carried.clone(),
-            _ => Vec::new(),
+        let (Reader { model, values, indices }, innermost) =
+            (self.reader, nest.innermost.as_loop());
+        let body = Steps::of(nest.innermost.bodies().into_iter().flatten(), values, indices)
+            .within(nest.innermost.origin, innermost);
+        let [flow, between] =
+            [body, Steps::of(nest.between.iter().copied(), values, indices)].map(|mut steps| {
+                nest.levels.iter().for_each(|level| steps.renumber(level));
+                Flow::of(&steps)
+            });
+        let carried = innermost.iter().flat_map(|it| &it.carried);
+        let carried: Vec<_> =
+            carried.filter_map(|it| flow.maker(it.argument).zip(flow.maker(it.next))).collect();
+        let timing = Timing {
+            carried: &carried,
+            between: Some(&between),
+            values: Some(values),
+            ..Timing::of(model, &flow, &nest.space)
         };
-        let readers: Vec<Node> =
-            carried.iter().map(|it| Node::apply(outermost.origin, it.argument, 0.into())).collect();
-        let flow = self.flow(readers.iter().chain(body));
-        let carried: Vec<_> = carried
-            .iter()
-            .filter_map(|it| flow.maker(it.argument).zip(flow.maker(it.next)))
-            .collect();
-        let timing = Timing { model, flow: &flow, space: &nest.space, carried: &carried };
-        let between = self.flow(nest.between.iter().copied());
-        let outside = Timing { model, flow: &between, space: &[], carried: &[] }.depth() - 1;
-        let (interval, depth) = (timing.interval(), timing.depth() + outside);
+        let (least, limit) = timing.interval();
+        let interval = least.max(innermost.and_then(|it| it.directives.pipeline).unwrap_or(1));
+        let depth = timing.depth() + Timing::of(model, &between, &[]).depth() - 1;
+        if least > 1 {
+            self.analysis.wanted_banks.extend(timing.wanted_banks());
+        }
         run(&mut self.analysis.terms, entries, nest.iterations, interval, depth);
         self.analysis.terms[Term::Stages] += f64::from(depth);
         for flow in [&flow, &between] {
-            self.units.build(flow, interval, &mut self.analysis);
+            self.analysis.build(flow, interval, Target::Vitis);
         }
-        let trips = nest.iterations / entries.max(1.0);
-        self.analysis.pipelines.push(Pipeline { origin: outermost.origin, trips, interval, depth });
-        nest.iterations * f64::from(interval)
+        let (trips, counter) =
+            (nest.iterations / entries.max(1.0), nest.space[nest.space.len() - 1].0);
+        let initiations = nest.iterations * f64::from(interval);
+        self.analysis.pipelines.push(Pipeline {
+            origin: outermost.origin,
+            trips,
+            interval,
+            depth,
+            initiations,
+            counter,
+            limit,
+        });
+        initiations
     }
 }
 
@@ -202,20 +229,18 @@ impl Pricing for Forecast {
             running.clone().map(|at| (dimension_counter(at), hull.length(at) as f64)).collect();
         let varying = running.rev().position(|at| arrangement.symbolic || hull.is_cut_at(at));
         space.drain(..varying.map_or(0, |from_inside| space.len() - 1 - from_inside));
-        let timing = Timing { model: &self.model, flow: &flow, space: &space, carried: &[] };
+        let timing = Timing::of(&self.model, &flow, &space);
         let (points, mut terms) = (hull.points(depth), Terms::default());
         terms[Term::Initiations] = points;
         let floor = self.model.calibration.cycles(&std::mem::take(&mut terms));
         let entries = (points / space.iter().map(|it| it.1).product::<f64>()).max(1.0);
-        run(&mut terms, entries, points, timing.interval(), timing.depth());
+        run(&mut terms, entries, points, timing.interval().0, timing.depth());
         Price { cost: self.model.calibration.cycles(&terms), floor }
     }
 
     fn recurrence(&self, statement: usize, counter: usize) -> f64 {
         let piece = &self.pieces[statement];
         let space = [(piece.counter(counter), 1.0)];
-        let timing =
-            Timing { model: &self.model, flow: &piece.flow(), space: &space, carried: &[] };
-        f64::from(timing.recurrence_bound() - 1)
+        f64::from(Timing::of(&self.model, &piece.flow(), &space).recurrence_bound().0 - 1)
     }
 }

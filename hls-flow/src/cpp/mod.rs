@@ -43,6 +43,7 @@ pub fn emit_cpp(design: &Design, target: Target, interface: Interface) -> String
     let (outside, inside) =
         if target == Target::Bambu { (pragmas, Vec::new()) } else { (Vec::new(), pragmas) };
     printer.lines.extend(inside);
+    design.ports().iter().for_each(|port| printer.partition(port.value));
     printer.nodes(&design.function.blocks[0].nodes);
     let math = if design.library_calls().is_empty() { "" } else { "#include <math.h>\n" };
     let mut paragraphs = vec![
@@ -211,6 +212,19 @@ impl<'a> Printer<'a> {
         }
     }
 
+    fn partition(&mut self, array: ValueId) {
+        let Some(banks) =
+            self.design.function.values.banks.get(&array).filter(|_| self.target == Target::Vitis)
+        else {
+            return;
+        };
+        let name = &self.design.arrays[&array].name;
+        let divided = banks.iter().zip(1..).filter(|(factor, _)| **factor > 1);
+        self.lines.extend(divided.map(|(factor, at)| {
+            format!("#pragma HLS array_partition variable={name} cyclic factor={factor} dim={at}")
+        }));
+    }
+
     fn label(&mut self) -> String {
         self.loops += 1;
         format!("loop{}:", self.loops)
@@ -245,7 +259,10 @@ impl<'a> Printer<'a> {
                     printer.lines.extend(
                         trips.map(|trips| format!("#pragma HLS loop_tripcount min=0 max={trips}")),
                     );
-                    printer.lines.extend(innermost.then(|| "#pragma HLS pipeline II=1".to_owned()));
+                    let interval = affine.directives.pipeline.unwrap_or(1);
+                    printer
+                        .lines
+                        .extend(innermost.then(|| format!("#pragma HLS pipeline II={interval}")));
                 }
                 printer.nodes(&affine.body);
                 printer
@@ -280,6 +297,7 @@ impl<'a> Printer<'a> {
                 let large =
                     array.cells() * i64::from(storage_bits(&array.element) / 8) > STACK_BYTES;
                 self.line(format!("{}{};", if large { "static " } else { "" }, declaration(array)));
+                self.partition(operation.results[0]);
             }
             _ => {
                 let operands: Vec<Operand> =

@@ -1,8 +1,11 @@
 //! The figures of kernels before and after, and the JSON that holds them.
 
+mod gate;
 mod table;
 
-use nestfuse_hardware::{Analysis, Figure, Model};
+pub use gate::{BaselineError, Gate};
+
+use nestfuse_hardware::{Analysis, Figure, Model, Resources};
 use nestfuse_program::{Indices, Sizes};
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +58,7 @@ pub struct LoopFigures {
 
 /// `None` stands for a figure that is unknown, or that the tool does not give.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Figures {
     /// The worst case.
     pub cycles: Option<u64>,
@@ -75,7 +79,7 @@ pub struct Figures {
     pub resources_source: Provenance,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub file: String,
     pub function: Option<String>,
@@ -90,7 +94,7 @@ pub struct Kernel {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     version: u64,
     pub kernels: Vec<Kernel>,
@@ -139,6 +143,13 @@ impl Figures {
             loops: loops.collect(),
             ..Self::default()
         }
+    }
+
+    /// A figure that is not given counts as 0.
+    pub fn resources(&self) -> Resources {
+        let [logic, ff, dsp, bram] =
+            [self.area.or(self.lut), self.ff, self.dsp, self.bram].map(|it| it.unwrap_or(0) as f64);
+        Resources { logic, ff, dsp, bram }
     }
 
     pub fn get(&self, figure: Figure) -> Option<u64> {

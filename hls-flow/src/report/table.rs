@@ -16,7 +16,7 @@ const COLUMNS: [Column; 8] = [
 ];
 
 impl Kernel {
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         self.function
             .as_ref()
             .map_or_else(|| self.file.clone(), |function| format!("{} @{function}", self.file))
@@ -48,7 +48,7 @@ impl Kernel {
 
 impl Report {
     /// The heading and a row for each kernel. A column that no kernel has is left out.
-    fn rows(&self) -> Vec<Vec<String>> {
+    pub fn rows(&self) -> Vec<Vec<String>> {
         let known = |column: &&Column| {
             column.0 == "cycles"
                 || self.kernels.iter().flat_map(Kernel::sides).any(|it| column.1(it).is_some())
@@ -84,7 +84,7 @@ impl Report {
     }
 
     /// The mean, where the figures come from, the loops of an imported report, and each failure.
-    fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<String> {
         let speedups: Vec<f64> = self.kernels.iter().filter_map(Kernel::speedup).collect();
         let mean = (speedups.iter().map(|it| it.ln()).sum::<f64>() / speedups.len() as f64).exp();
         let mut notes = Vec::from_iter(
@@ -124,12 +124,21 @@ impl Report {
     }
 
     pub fn markdown(&self) -> String {
+        self.markdown_with(&[])
+    }
+
+    /// With more notes under the table.
+    pub fn markdown_with(&self, remarks: &[String]) -> String {
         let line = |row: &Vec<String>| {
             format!("| {} | {} |\n", escaped(&row[0]), row[1..].join(" | ").replace("->", "→"))
         };
         let rows = self.rows();
-        let notes: String =
-            self.notes().iter().map(|note| format!("- {}\n", escaped(note))).collect();
+        let notes: String = self
+            .notes()
+            .iter()
+            .chain(remarks)
+            .map(|note| format!("- {}\n", escaped(note)))
+            .collect();
         format!(
             "{}|---|{}\n{}\n{notes}",
             line(&rows[0]),

@@ -175,7 +175,10 @@ pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures,
     Ok(Figures {
         cycles: Some(all("Total cycles").next().ok_or("it printed no simulated cycles")? as u64),
         // The top function's area takes in its callees'; its registers and DSPs do not.
-        area: Some(all("Total estimated area").next_back().ok_or("it printed no area")? as u64),
+        // For some large designs it prints `inf`.
+        area: Some(all("Total estimated area").next_back().ok_or("it printed no area")?)
+            .filter(|it| it.is_finite())
+            .map(|it| it as u64),
         ff: total("Total number of flip-flops in function"),
         dsp: total("Estimated number of DSPs"),
         mhz: all("Estimated max frequency").reduce(f64::min),

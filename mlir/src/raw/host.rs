@@ -10,7 +10,7 @@ use std::{
 use melior::ir::OperationRef;
 use mlir_sys::MlirOperation;
 
-use super::{Sink, bytes_of, capture, shim, string_ref};
+use super::{Sink, bytes_of, capture_bytes, shim, string_ref};
 use crate::{OPTIONS, Options, Pass, Source};
 
 /// Runs on the pass's root operation, perhaps on several threads at once. `false` fails the pass.
@@ -32,6 +32,19 @@ impl PluginInfo {
         version: concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
         register,
     };
+
+    /// What to answer the program that is loading the plugin. One that runs on another MLIR is told so,
+    /// and is given a version of the interface that it refuses.
+    pub fn for_host() -> Self {
+        // SAFETY: it only reads the loader's list of libraries.
+        if unsafe { shim::nestfuseHostSharesMlir() } {
+            return Self::NESTFUSE;
+        }
+        eprintln!(
+            "nestfuse: error: this plugin is built for the shared libMLIR of LLVM 22, which this program does not use; load it into mlir-opt-22, or run `nestfuse opt`"
+        );
+        Self { api_version: 0, ..Self::NESTFUSE }
+    }
 }
 
 extern "C" fn register() {
@@ -64,10 +77,7 @@ unsafe extern "C" fn nestfuseJobFromOptions(
     });
     match made.unwrap_or_else(|_| Err("internal error in nest-fuse".to_owned())) {
         Ok(pass) => {
-            let job: Job = Box::new(move |root| {
-                pass.run(root);
-                true
-            });
+            let job: Job = Box::new(move |root| pass.run(root));
             Box::into_raw(Box::new(job)).cast()
         }
         Err(message) => {
@@ -93,10 +103,10 @@ unsafe extern "C" fn nestfuseJobFree(job: *mut c_void) {
 }
 
 /// Parses, verifies, runs `job` and prints, as mlir-opt does. Diagnostics go to standard error.
-pub fn drive(source: &Source, job: &Job) -> Option<String> {
+pub fn drive(source: &Source, bytecode: bool, job: &Job) -> Option<Vec<u8>> {
     let text = source.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&source.bytes);
     // SAFETY: the strings and the job outlive the call, which does not keep them.
-    let (succeeded, output) = capture(|sink, output| unsafe {
+    let (succeeded, output) = capture_bytes(|sink, output| unsafe {
         let (text, name, job) =
             (string_ref(text), string_ref(&source.name), std::ptr::from_ref(job).cast());
         shim::nestfuseDrive(
@@ -105,6 +115,7 @@ pub fn drive(source: &Source, job: &Job) -> Option<String> {
             source.allow_unregistered,
             source.split,
             source.remarks,
+            bytecode,
             job,
             sink,
             output,

@@ -6,7 +6,7 @@ use melior::{
     Context,
     ir::{
         Attribute, AttributeLike, BlockLike, Location, Operation, OperationRef, Type, TypeLike,
-        Value, ValueLike, operation::OperationLike,
+        Value, ValueLike, attribute::ArrayAttribute, operation::OperationLike,
     },
 };
 use mlir_sys as sys;
@@ -119,6 +119,44 @@ pub fn fused_location<'c>(context: &'c Context, locations: &[Location<'c>]) -> L
     }
 }
 
+/// An attribute of one argument of a `func.func`.
+pub fn argument_attribute<'c>(
+    function: OperationRef<'c, '_>,
+    position: usize,
+    name: &str,
+) -> Option<Attribute<'c>> {
+    let all = ArrayAttribute::try_from(function.attribute("arg_attrs").ok()?).ok()?;
+    // SAFETY: a verified function has a dictionary for each argument.
+    unsafe {
+        Attribute::from_option_raw(sys::mlirDictionaryAttrGetElementByName(
+            all.element(position).ok()?.to_raw(),
+            string_ref(name),
+        ))
+    }
+}
+
+pub fn set_argument_attribute(
+    function: OperationRef,
+    position: usize,
+    name: &str,
+    attribute: Attribute,
+) {
+    // SAFETY: it is a live `func.func` with such an argument.
+    unsafe {
+        sys::mlirFuncSetArgAttr(
+            function.to_raw(),
+            position as isize,
+            string_ref(name),
+            attribute.to_raw(),
+        )
+    }
+}
+
+pub fn set_type(value: Value, of_type: Type) {
+    // SAFETY: both are live, and the function is verified before it is used.
+    unsafe { sys::mlirValueSetType(value.to_raw(), of_type.to_raw()) }
+}
+
 pub fn argument_location<'c>(argument: Value<'c, '_>) -> Location<'c> {
     // SAFETY: the value is live.
     unsafe { Location::from_raw(sys::mlirValueGetLocation(argument.to_raw())) }
@@ -130,6 +168,12 @@ pub enum Severity {
     Missed,
     Analysis,
     Warning,
+    Error,
+}
+
+/// Reports a warning or an error.
+pub fn diagnose(location: Location, severity: Severity, message: &str) {
+    remark(location, severity, "", "", message);
 }
 
 pub fn remark(location: Location, severity: Severity, name: &str, function: &str, message: &str) {

@@ -27,11 +27,16 @@ type Sink = unsafe extern "C" fn(MlirStringRef, *mut c_void);
 
 /// Gives `call` a sink for MLIR to write to, and returns its result with what was written.
 fn capture<T>(call: impl FnOnce(Sink, *mut c_void) -> T) -> (T, String) {
+    let (result, bytes) = capture_bytes(call);
+    (result, String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn capture_bytes<T>(call: impl FnOnce(Sink, *mut c_void) -> T) -> (T, Vec<u8>) {
     unsafe extern "C" fn append(part: MlirStringRef, all: *mut c_void) {
         // SAFETY: `all` is the vector below, and MLIR lends `part` for the call.
         unsafe { (*all.cast::<Vec<u8>>()).extend(bytes_of(part)) }
     }
     let mut bytes = Vec::<u8>::new();
     let result = call(append, (&raw mut bytes).cast());
-    (result, String::from_utf8_lossy(&bytes).into_owned())
+    (result, bytes)
 }

@@ -5,6 +5,7 @@
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -18,6 +19,9 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Threading.h"
+
+#include <dlfcn.h>
+#include <link.h>
 
 using namespace mlir;
 
@@ -53,13 +57,13 @@ public:
     return "Fuse, shift and interchange affine loop nests for high-level synthesis";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<affine::AffineDialect, memref::MemRefDialect>();
+    registry.insert<affine::AffineDialect, arith::ArithDialect, memref::MemRefDialect>();
   }
 
   LogicalResult initializeOptions(StringRef text,
                                   function_ref<LogicalResult(const Twine &)> refuse) override {
-    std::string message;
-    if (failed(Pass::initializeOptions(text, [&](const Twine &cause) {
+    std::string message, spelled = withSwitchesSpelled(text);
+    if (failed(Pass::initializeOptions(spelled, [&](const Twine &cause) {
           message = StringRef(cause.str()).trim();
           return failure();
         }))) {
@@ -87,6 +91,17 @@ public:
   }
 
 private:
+  // `verify` alone means `verify=true`, and `--mlir-pass-statistics` means `statistics=true`.
+  std::string withSwitchesSpelled(StringRef text) const {
+    auto *statistics = llvm::cl::getRegisteredOptions().lookup("mlir-pass-statistics");
+    std::string spelled = statistics && statistics->getNumOccurrences() && !text.contains("statistics") ? "statistics=true" : "";
+    for (StringRef word : llvm::split(text, ' ')) {
+      bool isName = llvm::any_of(declarations, [&](const NestfuseOption &option) { return unwrap(option.name) == word; });
+      spelled += (" " + word + (isName ? "=true" : "")).str();
+    }
+    return StringRef(spelled).trim().str();
+  }
+
   Declarations declarations;
   std::vector<std::unique_ptr<Option<std::string>>> options;
   std::shared_ptr<void> job;
@@ -102,14 +117,30 @@ void nestfuseRegisterPass(const NestfuseOption *options, size_t count) {
   registerPass([=] { return std::make_unique<NestFuse>(Declarations(options, count), nullptr); });
 }
 
+// The loader lists libraries in the order in which they came. If libMLIR is after this plugin, the
+// plugin brought it, and the host has an MLIR of its own.
+bool nestfuseHostSharesMlir() {
+  Dl_info own;
+  if (!dladdr(reinterpret_cast<void *>(&nestfuseJobFree), &own))
+    return true;
+  auto visit = [](dl_phdr_info *library, size_t, void *plugin) {
+    if (StringRef(library->dlpi_name).contains("libMLIR.so.22"))
+      return 1;
+    return StringRef(library->dlpi_name) == static_cast<const char *>(plugin) ? -1 : 0;
+  };
+  return dl_iterate_phdr(visit, const_cast<char *>(own.dli_fname)) >= 0;
+}
+
 bool nestfuseDrive(MlirStringRef source, MlirStringRef name, bool unregistered, bool split,
-                   bool remarks, void *job, MlirStringCallback sink, void *output) {
+                   bool remarks, bool bytecode, void *job, MlirStringCallback sink, void *output) {
   DialectRegistry registry;
   registerAllDialects(registry);
   registerAllExtensions(registry);
   registerPassManagerCLOptions();
+  if (const char *plain = getenv("NO_COLOR"); plain && *plain)
+    llvm::errs().enable_colors(false);
   DriverConfig config;
-  config.allowUnregisteredDialects(unregistered);
+  config.allowUnregisteredDialects(unregistered).emitBytecode(bytecode);
   if (split)
     config.splitInputFile().outputSplitMarker();
   if (remarks)
@@ -123,11 +154,11 @@ bool nestfuseDrive(MlirStringRef source, MlirStringRef name, bool unregistered, 
   return succeeded(MlirOptMain(stream, std::move(buffer), registry, config));
 }
 
-// Kinds: 0 passed, 1 missed, 2 analysis, 3 a warning.
+// Kinds: 0 passed, 1 missed, 2 analysis, 3 a warning, 4 an error.
 void nestfuseRemark(MlirLocation location, int kind, MlirStringRef name, MlirStringRef function,
                     MlirStringRef message) {
-  if (kind == 3) {
-    emitWarning(unwrap(location), unwrap(message));
+  if (kind >= 3) {
+    kind == 3 ? emitWarning(unwrap(location), unwrap(message)) : emitError(unwrap(location), unwrap(message));
     return;
   }
   auto options = remark::RemarkOpts::name(unwrap(name)).category("nest-fuse").function(unwrap(function));

@@ -19,12 +19,14 @@ type User = *mut c_void;
 
 unsafe extern "C" {
     pub fn nestfuseRegisterPass(options: *const NamedText, count: usize);
+    pub fn nestfuseHostSharesMlir() -> bool;
     pub fn nestfuseDrive(
         source: MlirStringRef,
         name: MlirStringRef,
         unregistered: bool,
         split: bool,
         remarks: bool,
+        bytecode: bool,
         job: *const c_void,
         sink: Sink,
         output: User,

@@ -2,13 +2,18 @@
 
 use melior::ir::{
     Region, Type as MlirType,
-    attribute::{ArrayAttribute, DenseElementsAttribute, DenseI32ArrayAttribute, IntegerAttribute},
+    attribute::{
+        ArrayAttribute, DenseElementsAttribute, DenseI32ArrayAttribute, FloatAttribute,
+        IntegerAttribute,
+    },
     r#type::{IntegerType, RankedTensorType},
 };
-use nestfuse_program::{Access, Branch, Expr, Extreme, Kind, Loop, Node, Origin, ValueId};
+use nestfuse_program::{
+    Access, Branch, Expr, Extreme, Kind, Loop, Node, Opcode, Operation, Origin, ValueId,
+};
 
 use super::{Draft, Result, Writer};
-use crate::raw::affine::Operands;
+use crate::{directives::integers, raw::affine::Operands};
 
 impl<'c> Writer<'_, 'c> {
     fn operands<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Operands {
@@ -45,19 +50,48 @@ impl<'c> Writer<'_, 'c> {
             }
             Kind::For(affine) => self.affine_loop(node, affine)?,
             Kind::If(branch) => self.branch(node.origin, branch)?,
-            // The optimiser makes no other operation from nothing.
-            Kind::Operation(_) => {
-                let attributes = vec![(
-                    "operandSegmentSizes",
-                    DenseI32ArrayAttribute::new(self.context, &[0, 0]).into(),
-                )];
-                Draft {
-                    name: "memref.alloca",
-                    operands: Vec::new(),
-                    attributes,
-                    regions: Vec::new(),
-                }
+            Kind::Operation(operation) => self.made(operation)?,
+        })
+    }
+
+    /// The three operations that the optimiser makes from nothing: a zero, a flat view and an allocation.
+    fn made(&self, operation: &Operation) -> Result<Draft<'c>> {
+        let (name, attribute) = match operation.opcode {
+            Opcode::Constant(_) => {
+                let result = &self.values[operation.results[0]];
+                let of_type = self.write_type(result)?;
+                let zero = if result.is_float() {
+                    FloatAttribute::new(self.context, of_type, 0.0).into()
+                } else {
+                    IntegerAttribute::new(of_type, 0).into()
+                };
+                ("arith.constant", ("value", zero))
             }
+            Opcode::View(_) => {
+                let rank =
+                    self.values[operation.operands[0]].as_memref().map_or(0, |it| it.shape.len());
+                (
+                    "memref.collapse_shape",
+                    (
+                        "reassociation",
+                        ArrayAttribute::new(
+                            self.context,
+                            &[integers(self.context, 0..rank as i64)],
+                        )
+                        .into(),
+                    ),
+                )
+            }
+            _ => (
+                "memref.alloca",
+                ("operandSegmentSizes", DenseI32ArrayAttribute::new(self.context, &[0, 0]).into()),
+            ),
+        };
+        Ok(Draft {
+            name,
+            operands: operation.operands.clone(),
+            attributes: vec![attribute],
+            regions: Vec::new(),
         })
     }
 

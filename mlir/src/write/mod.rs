@@ -15,12 +15,13 @@ use melior::{
     },
 };
 use nestfuse_program::{
-    Block, Function, Kind, Loop, Node, Operation, Origin, Type, ValueId, Values,
+    Block, Function, Kind, Loop, Node, Opcode, Operation, Origin, Type, ValueId, Values,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use thiserror::Error;
 
 use crate::{
+    directives::{PARTITION, PIPELINE, integer, integers},
     raw::ir,
     read::{arguments_of, blocks_of, name_of},
     types::read_type,
@@ -63,7 +64,18 @@ pub fn write_function<'c>(
         };
         let draft = writer.mapping.clone_operation(function, false);
         writer.regions(function, &draft, std::slice::from_ref(&after.blocks))?;
-        writer.mapping.commit(function, draft).map_err(WriteError::Invalid)
+        writer.mapping.commit(function, draft).map_err(WriteError::Invalid)?;
+        for (at, argument) in after.arguments().iter().enumerate() {
+            if let Some(banks) = after.values.banks.get(argument) {
+                ir::set_argument_attribute(
+                    function,
+                    at,
+                    PARTITION,
+                    integers(context, banks.iter().copied()),
+                );
+            }
+        }
+        Ok(())
     })
 }
 
@@ -198,7 +210,7 @@ impl<'c> Writer<'_, 'c> {
     fn nodes(&mut self, nodes: &[Node], block: &MlirBlock<'c>) -> Result<()> {
         for node in nodes {
             let source = self.source(node.origin);
-            let operation = match &node.kind {
+            let mut operation = match &node.kind {
                 _ if self.read.get(&node.origin) == Some(&node) => {
                     self.mapping.clone_operation(source, true)
                 }
@@ -207,6 +219,12 @@ impl<'c> Writer<'_, 'c> {
                 }
                 _ => self.build(node)?,
             };
+            if let Some(banks) = node.allocation().and_then(|array| self.values.banks.get(&array)) {
+                operation.set_discardable_attribute(
+                    PARTITION,
+                    integers(self.context, banks.iter().copied()),
+                );
+            }
             let operation = block.append_operation(operation);
             for (&id, result) in node.results().into_iter().zip(operation.results()) {
                 self.define(id, result.into());
@@ -222,6 +240,9 @@ impl<'c> Writer<'_, 'c> {
     ) -> Result<MlirOperation<'c>> {
         let mut copy = self.mapping.clone_operation(source, false);
         copy.set_operands(&self.lookup(&operation.operands));
+        if let (Opcode::Alloc | Opcode::Alloca, Ok(array)) = (&operation.opcode, copy.result(0)) {
+            ir::set_type(array.into(), self.write_type(&self.values[operation.results[0]])?);
+        }
         self.regions(source, &copy, &operation.regions)?;
         Ok(copy)
     }
@@ -262,6 +283,12 @@ impl<'c> Writer<'_, 'c> {
                     attribute,
                 );
             }
+        }
+        match node.as_loop().map(|it| it.directives.pipeline) {
+            Some(Some(interval)) => operation
+                .set_discardable_attribute(PIPELINE, integer(self.context, interval.into())),
+            Some(None) => _ = operation.remove_discardable_attribute(PIPELINE),
+            None => {}
         }
         Ok(operation)
     }

@@ -1,8 +1,6 @@
-use std::path::Path;
+use nestfuse_verify::Verdict;
 
-use nestfuse_mlir::Source;
-
-use crate::{SEARCHES, TARGETS, check, pass};
+use crate::{SEARCHES, TARGETS, all_in, check, fixture, pass};
 
 /// The fewest lattice points that are known for each kernel.
 const BEST_STEPS: [(&str, u64); 19] = [
@@ -27,24 +25,12 @@ const BEST_STEPS: [(&str, u64); 19] = [
     ("unsharp", 1760),
 ];
 
-fn fixture(path: &str) -> Source {
-    Source::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(path)).unwrap()
-}
-
-fn all_in(directory: &str) -> Vec<Source> {
-    let entries = std::fs::read_dir(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(directory),
-    )
-    .unwrap();
-    entries.map(|entry| Source::open(&entry.unwrap().path()).unwrap()).collect()
-}
-
 #[test]
 fn kernels_reach_the_fewest_known_points() {
     for search in ["policy", "greedy"] {
         let pass = pass(&format!("objective=points search={search}"));
         for (name, best) in BEST_STEPS {
-            let steps = check(&fixture(&format!("kernels/{name}.mlir")), &pass).unwrap().steps.1;
+            let steps = check(&fixture(&format!("kernels/{name}.mlir")), &pass).steps.1;
             assert!(
                 steps as f64 <= 1.005 * best as f64,
                 "{search} leaves {steps} steps in {name}, not {best}"
@@ -54,12 +40,14 @@ fn kernels_reach_the_fewest_known_points() {
 }
 
 #[test]
-fn kernels_keep_their_results_on_every_target() {
+fn kernels_are_proved_on_every_target() {
     for options in
         ["target=vitis", "target=bambu", "target=cpu", "search=pluto", "search=ols target=bambu"]
     {
         let pass = pass(options);
-        all_in("kernels").iter().for_each(|kernel| assert!(check(kernel, &pass).is_some()));
+        all_in("kernels").iter().for_each(|kernel| {
+            assert_eq!(check(kernel, &pass).verdict, Verdict::Proved, "{}", kernel.name)
+        });
     }
 }
 
@@ -71,11 +59,13 @@ fn hazards_keep_their_results_and_easy_fusions_are_made() {
     {
         let pass = pass(&format!("search={search} target={target}"));
         for hazard in &hazards {
-            let Some(effect) = check(hazard, &pass) else {
-                // The interpreter has no vectors; a file test holds this one.
-                assert!(hazard.name.contains("vector-wider"), "{} did not run", hazard.name);
-                continue;
-            };
+            let effect = check(hazard, &pass);
+            // The checker has no vectors; a file test holds that one.
+            assert!(
+                effect.verdict <= Verdict::Tested || hazard.name.contains("vector-wider"),
+                "{}",
+                hazard.name
+            );
             assert!(
                 !hazard.name.contains("missed-") || effect.steps.1 < effect.steps.0,
                 "{search}, {target}: {}",
@@ -90,9 +80,8 @@ fn untrained_weights_cost_steps_but_not_results() {
     let (trained, mut untrained) =
         (pass("objective=points budget=1"), pass("objective=points budget=1"));
     untrained.networks = untrained.networks.untrained(3);
-    let steps = |pass| {
-        all_in("kernels").iter().map(|kernel| check(kernel, pass).unwrap().steps.1).sum::<u64>()
-    };
+    let steps =
+        |pass| all_in("kernels").iter().map(|kernel| check(kernel, pass).steps.1).sum::<u64>();
     assert!(steps(&trained) < steps(&untrained));
 }
 

@@ -1,16 +1,18 @@
-//! Runs programs before and after the pass, and compares every bit.
+//! Compares programs before and after the pass with the checker.
 
+mod checker;
 mod fixtures;
+mod limits;
+mod options;
 mod random;
 
+use std::path::{Path, PathBuf};
+
 use nestfuse_mlir::{Options, Pass, Source};
-use nestfuse_program::{Function, Module, Type};
-use nestfuse_verify::{Argument, DataSet, Number, Outcome, Stream, run};
+use nestfuse_verify::{Settings, Verdict, entry_points};
 
 const SEARCHES: [&str; 6] = ["policy", "greedy", "random", "exact", "pluto", "ols"];
 const TARGETS: [&str; 3] = ["vitis", "bambu", "cpu"];
-/// Values for integer arguments, cycled over their positions. Sizes 0 and 1 are among them.
-const SIZES: [[i64; 3]; 5] = [[8, 7, 6], [3, 5, 2], [1, 2, 1], [0, 4, 0], [4, 0, 8]];
 
 fn pass(options: &str) -> Pass {
     Pass::new(
@@ -19,65 +21,41 @@ fn pass(options: &str) -> Pass {
     .unwrap()
 }
 
-fn execute(
-    module: &Module,
-    function: &Function,
-    sizes: [i64; 3],
-) -> Result<Outcome, nestfuse_verify::Fault> {
-    let arguments = function.arguments().iter().enumerate().map(|(at, &argument)| {
-        let stream = Stream::new(at as u32 + 1);
-        match &function.values[argument] {
-            Type::MemRef(array) => {
-                let shape = array.shape.iter().map(|size| size.unwrap_or(12)).collect();
-                stream.argument(&array.element, Some(shape), DataSet::Signed)
-            }
-            float if float.is_float() => stream.argument(float, None, DataSet::Signed),
-            _ => Argument::Scalar(Number::exact(sizes[at % 3])),
-        }
-    });
-    run(module, function, arguments.collect())
+fn path(within: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(within)
+}
+
+fn fixture(within: &str) -> Source {
+    Source::open(&path(within)).unwrap()
+}
+
+fn all_in(directory: &str) -> Vec<Source> {
+    std::fs::read_dir(path(directory))
+        .unwrap()
+        .map(|entry| Source::open(&entry.unwrap().path()).unwrap())
+        .collect()
 }
 
 /// What the pass did to a program.
 struct Effect {
+    verdict: Verdict,
     steps: (u64, u64),
-    rewritten: bool,
+    text: String,
 }
 
-/// `None` if the input itself cannot be run.
-fn check(source: &Source, pass: &Pass) -> Option<Effect> {
-    let text = source.optimise(pass).unwrap();
-    let (before, after) =
-        (source.load(None).unwrap(), Source::text("after", &text).load(None).unwrap());
-    let context = || {
-        format!(
-            "{} with {:?}\n{}\n{text}",
-            source.name,
-            pass.options,
-            String::from_utf8_lossy(&source.bytes)
-        )
-    };
-    let mut steps = None;
-    for function in before.functions.iter().filter(|function| function.public) {
-        let symbolic = function
-            .arguments()
-            .iter()
-            .any(|&it| matches!(function.values[it], Type::Index | Type::Integer(_)));
-        for &sizes in &SIZES[..if symbolic { SIZES.len() } else { 1 }] {
-            let Ok(expected) = execute(&before, function, sizes) else { continue };
-            let actual = execute(&after, after.function(&function.name).unwrap(), sizes);
-            let actual =
-                actual.unwrap_or_else(|fault| panic!("{fault} at {sizes:?}: {}", context()));
-            assert!(
-                actual.arguments == expected.arguments && actual.results == expected.results,
-                "differs at {sizes:?}: {}",
-                context()
-            );
-            steps.get_or_insert((expected.steps, actual.steps));
-        }
-    }
-    Some(Effect {
-        steps: steps?,
-        rewritten: text != source.optimise(&self::pass("search=none")).unwrap(),
-    })
+/// Fails on a difference or an internal error.
+fn check(source: &Source, pass: &Pass) -> Effect {
+    let ([before, after], text) = source.load_both(pass).unwrap();
+    let findings: Vec<_> = entry_points(&before)
+        .into_iter()
+        .map(|it| nestfuse_verify::check(&before, &after, it, &Settings::default()))
+        .collect();
+    let worst = findings.iter().max_by_key(|finding| finding.verdict).unwrap();
+    assert!(
+        worst.verdict != Verdict::Different && pass.faults() == 0,
+        "{} with {:?}\n{worst}\n{text}",
+        source.name,
+        pass.options
+    );
+    Effect { verdict: worst.verdict, steps: findings[0].steps.unwrap_or_default(), text }
 }

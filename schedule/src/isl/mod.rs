@@ -14,19 +14,20 @@ pub use build::Frame;
 pub use rows::Row;
 pub use scheduler::pluto;
 
-use std::ffi::{CString, c_void};
+use std::{
+    cell::Cell,
+    ffi::{CString, c_void},
+};
 
 use isl_rs as _;
 use nestfuse_program::ValueId;
 use thiserror::Error;
 
+use crate::limits::Limits;
 use ffi::{IN, OUT, PARAMETER, Raw};
 
-/// What one step of the analysis may spend, in isl's own count of operations.
-const OPERATION_LIMIT: u64 = 3_000_000;
-
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
-#[error("isl reached its limit for one step")]
+#[error("isl reached its limit for one step, `max-isl-operations={}`", LIMIT.get())]
 pub struct IslError;
 
 struct Context(Raw);
@@ -39,6 +40,9 @@ impl Drop for Context {
 }
 
 thread_local! {
+    /// What one step of the analysis may spend, in isl's own count of operations.
+    static LIMIT: Cell<u64> = Cell::new(Limits::default().isl_operations);
+
     // SAFETY: the option is set on the context that was just allocated.
     static CONTEXT: Context = unsafe {
         let context = ffi::isl_ctx_alloc();
@@ -53,7 +57,12 @@ fn context() -> Raw {
 
 /// Starts a step: forgets any error, and renews the budget of operations.
 pub fn renew() {
-    allow(OPERATION_LIMIT);
+    allow(LIMIT.get());
+}
+
+/// Sets this thread's budget for each step.
+pub fn limit(operations: u64) {
+    LIMIT.set(operations);
 }
 
 fn allow(operations: u64) {

@@ -3,7 +3,7 @@
 //! A schedule that keeps every such pair with a write in order gives each load the same value and
 //! each cell the same last value, so its results are the input's, bit for bit.
 
-use nestfuse_program::{Memory, Overlap};
+use nestfuse_program::{Memory, Origin, Overlap};
 
 use super::{Nest, Reference, Statement, Zone};
 use crate::isl::{self, IslError, Map};
@@ -22,6 +22,10 @@ pub struct Dependence {
     pub source: usize,
     pub target: usize,
     pub kinds: DependenceKinds,
+    /// The operations at its two ends, for the first of its kinds.
+    pub accesses: [Origin; 2],
+    /// Subscripts tell which cells the two name.
+    pub exact: bool,
     pub relation: Map,
     /// Bit `k` is set if the `k`th of the loops that the two share carries it.
     pub carriers: u32,
@@ -32,10 +36,21 @@ pub struct Dependence {
 impl DependenceKinds {
     fn between(source: &Reference, target: &Reference) -> Self {
         Self {
-            flow: source.writes && target.reads,
-            anti: source.reads && target.writes,
-            output: source.writes && target.writes,
+            flow: source.write.and(target.read).is_some(),
+            anti: source.read.and(target.write).is_some(),
+            output: source.write.and(target.write).is_some(),
         }
+    }
+
+    fn accesses(self, source: &Reference, target: &Reference) -> [Origin; 2] {
+        let ends = if self.flow {
+            [source.write, target.read]
+        } else if self.anti {
+            [source.read, target.write]
+        } else {
+            [source.write, target.write]
+        };
+        ends.map(Option::unwrap_or_default)
     }
 
     pub fn orders(self) -> bool {
@@ -95,6 +110,10 @@ fn collect(
                             source,
                             target,
                             kinds,
+                            accesses: kinds.accesses(first, second),
+                            exact: overlap != Overlap::Anywhere
+                                && first.cell.is_some()
+                                && second.cell.is_some(),
                             relation,
                             carriers,
                             zones: zones.collect(),

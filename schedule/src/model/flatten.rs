@@ -9,7 +9,7 @@ use nestfuse_program::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Clause, Counter, Facts, Located, MAX_CONSTANT, MAX_DEPTH, Obstacle};
+use super::{Clause, Counter, Facts, Located, MAX_CONSTANT, Obstacle};
 
 #[derive(Clone, Default)]
 pub struct Scope {
@@ -44,11 +44,11 @@ struct Flattener<'a> {
 }
 
 pub fn store(origin: Origin, value: ValueId, array: ValueId) -> Node {
-    Node { origin, kind: Kind::Store { value, access: Access { array, subscripts: Vec::new() } } }
+    Node::store(origin, value, Access::scalar(array))
 }
 
 pub fn load(origin: Origin, result: ValueId, array: ValueId) -> Node {
-    Node { origin, kind: Kind::Load { result, access: Access { array, subscripts: Vec::new() } } }
+    Node::load(origin, result, Access::scalar(array))
 }
 
 impl Flat {
@@ -72,6 +72,9 @@ pub fn flatten(nest: &Node, facts: Facts, values: &mut Values) -> Result<Flat, L
     let (mut flat, mut obstacle) = (Flat::default(), None);
     walk(nest, &mut |node| {
         flat.defined.extend(node.results().into_iter().chain(node.arguments()));
+        if node.as_loop().is_some_and(|it| it.directives.keep) {
+            obstacle.get_or_insert((node.origin, Obstacle::Kept));
+        }
         let Some(operation) = node.as_operation() else { return };
         let found = if facts.memory.own_touches(node).is_none() {
             Obstacle::UnknownEffects(operation.name.clone())
@@ -192,8 +195,8 @@ impl Flattener<'_> {
             let declared_parallel = affine.parallel;
             scope.counters.push(Counter { value, origin, declared_parallel, least, greatest });
         }
-        if scope.counters.len() > MAX_DEPTH {
-            return Err((origin, Obstacle::TooDeep));
+        if scope.counters.len() > self.facts.limits.depth {
+            return Err((origin, Obstacle::TooDeep(self.facts.limits.depth)));
         }
         self.repeatable.insert(affine.counter);
         self.flat.repeatable.push(Node::apply(origin, affine.counter, source.clone()));

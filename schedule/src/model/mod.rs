@@ -13,7 +13,10 @@ use std::cell::OnceCell;
 use nestfuse_program::{Condition, Expr, Indices, Memory, Node, Origin, Place, ValueId, Values};
 use thiserror::Error;
 
-use crate::isl::{self, Frame, IslError, Map, Set};
+use crate::{
+    isl::{self, Frame, IslError, Map, Set},
+    limits::Limits,
+};
 
 pub const MAX_DEPTH: usize = 8;
 /// The statements of a fused loop are the bits of a `u32`.
@@ -26,6 +29,8 @@ pub const MAX_CONSTANT: u64 = 1 << 40;
 pub enum Obstacle {
     #[error("`{0}` may have any effect on memory")]
     UnknownEffects(String),
+    #[error("it is marked `nestfuse.keep`")]
+    Kept,
     #[error("it allocates memory inside the loop")]
     Allocation,
     #[error("`{0}` is not an affine loop")]
@@ -42,10 +47,10 @@ pub enum Obstacle {
     Unstorable,
     #[error("a scalar crosses its loops, and it may be running in parallel with itself")]
     SharedScalar,
-    #[error("it is more than {MAX_DEPTH} loops deep")]
-    TooDeep,
-    #[error("it has more than {MAX_STATEMENTS} statements")]
-    TooManyStatements,
+    #[error("it is more than `max-depth={0}` loops deep")]
+    TooDeep(usize),
+    #[error("it has more than `max-statements={0}` statements")]
+    TooManyStatements(usize),
     #[error("it runs no statement")]
     Empty,
     #[error(transparent)]
@@ -79,8 +84,9 @@ pub struct Clause {
 pub struct Reference {
     pub place: Place,
     pub cell: Option<Cell>,
-    pub reads: bool,
-    pub writes: bool,
+    /// The first operation that reads it, and the first that writes it.
+    pub read: Option<Origin>,
+    pub write: Option<Origin>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -118,6 +124,7 @@ pub struct Nest {
 pub struct Facts<'function> {
     pub indices: &'function Indices,
     pub memory: &'function Memory<'function>,
+    pub limits: Limits,
 }
 
 impl Nest {

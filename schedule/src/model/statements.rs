@@ -11,7 +11,7 @@ use nestfuse_program::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Cell, Facts, Located, MAX_CONSTANT, MAX_STATEMENTS, Nest, Obstacle, Reference, Statement,
+    Cell, Facts, Located, MAX_CONSTANT, Nest, Obstacle, Reference, Statement,
     flatten::{Flat, Run, Scope, load, store},
 };
 use crate::isl::{Frame, Set};
@@ -27,9 +27,10 @@ pub fn assemble(
 ) -> Result<Nest, Located> {
     let whole = std::mem::take(&mut flat.runs);
     let fine: Vec<Run> = whole.iter().flat_map(cut).collect();
-    let mut runs = if fine.len() <= FINE_STATEMENTS { fine } else { whole };
-    if runs.len() > MAX_STATEMENTS {
-        return Err((nest.origin, Obstacle::TooManyStatements));
+    let mut runs =
+        if fine.len() <= FINE_STATEMENTS.min(facts.limits.statements) { fine } else { whole };
+    if runs.len() > facts.limits.statements {
+        return Err((nest.origin, Obstacle::TooManyStatements(facts.limits.statements)));
     }
     route_through_cells(&mut runs, &mut flat, values)?;
     let mut statements = Vec::new();
@@ -125,13 +126,13 @@ fn references(
             _ => None,
         };
         for Touch { place, writes } in facts.memory.own_touches(node).expect("`flatten` checked") {
-            match references.iter_mut().find(|it| it.place == place && it.cell == cell) {
-                Some(known) if writes => known.writes = true,
-                Some(known) => known.reads = true,
-                None => {
-                    references.push(Reference { place, cell: cell.clone(), reads: !writes, writes })
-                }
-            }
+            let known = references.iter().position(|it| it.place == place && it.cell == cell);
+            let at = known.unwrap_or_else(|| {
+                references.push(Reference { place, cell: cell.clone(), read: None, write: None });
+                references.len() - 1
+            });
+            let Reference { read, write, .. } = &mut references[at];
+            if writes { write } else { read }.get_or_insert(node.origin);
         }
     });
     references

@@ -2,18 +2,17 @@
 
 use std::ops::Range;
 
-use nestfuse_program::{Node, Profile};
+use nestfuse_program::{Node, Profile, Sizes};
 use thiserror::Error;
 
-use super::{
-    Optimiser, Report, Scheduler, Surroundings, counted, graph::Grouped, items::Replacement,
-};
+use super::{Optimiser, Report, Scheduler, Surroundings, graph::Grouped, items::Replacement};
 use crate::{
-    cost::{Objective, Target},
+    account::{Conflict, Decision, Fusion, Moves, Placed},
+    cost::{Borders, Objective, Target},
     generate::{GenerateError, Generator, Shape},
     isl::IslError,
-    remark::RemarkKind,
-    search::{Group, Problem, members, search},
+    remark::{RemarkKind, counted},
+    search::{Extent, Group, Problem, members, search},
     times::Times,
 };
 
@@ -23,9 +22,9 @@ const LEAST_GAIN: f64 = 0.002;
 const HULL_ALLOWANCE: f64 = 1.04;
 
 #[derive(Debug, Error)]
-enum Refusal {
+pub enum Refusal {
     #[error("the schedule that was found breaks a dependence")]
-    Illegal,
+    Illegal(Conflict),
     #[error("the schedule that was found makes a parallel loop sequential")]
     Sequential,
     #[error("no schedule that was found costs less than the input")]
@@ -37,9 +36,10 @@ enum Refusal {
 }
 
 /// A schedule for some consecutive members of a group.
-struct Proposal {
-    members: Range<usize>,
-    times: Times,
+pub struct Proposal {
+    pub members: Range<usize>,
+    pub times: Times,
+    pub must_gain: bool,
 }
 
 impl Optimiser<'_> {
@@ -49,7 +49,7 @@ impl Optimiser<'_> {
         around: &Surroundings,
         report: &mut Report,
     ) -> Vec<Replacement> {
-        let Grouped { group, entries } = grouped;
+        let group = grouped.group.clone();
         let origins: Vec<_> = group.members.iter().map(|member| member.nest.origin).collect();
         let sizes = if group.statements().iter().all(|it| it.is_static()) {
             &around.sizes[..1]
@@ -58,7 +58,10 @@ impl Optimiser<'_> {
         };
         let planned =
             Problem::new(group, sizes, self.strategy.cost, self.values, self.facts.indices)
-                .and_then(|problem| Ok((self.propose(&problem, report)?, problem)));
+                .and_then(|mut problem| {
+                    problem.joins = self.strategy.joins;
+                    Ok((self.propose(&problem, report)?, problem))
+                });
         let (proposals, problem) = match planned {
             Ok(planned) => planned,
             Err(error) => {
@@ -66,14 +69,12 @@ impl Optimiser<'_> {
                 return Vec::new();
             }
         };
-        let (mut replacements, mut explained) = (Vec::new(), vec![false; entries.len()]);
+        let (mut replacements, mut explained) = (Vec::new(), vec![false; origins.len()]);
         for proposal in proposals {
             let members = proposal.members.clone();
             explained[members.clone()].fill(true);
-            match self.realise(&problem.group, proposal, around, report) {
-                Ok(nodes) => {
-                    replacements.push(Replacement { entries: entries[members].to_vec(), nodes })
-                }
+            match self.realise(&grouped, proposal, around, report) {
+                Ok(replacement) => replacements.push(replacement),
                 Err(refusal) => report.remarks.extend(
                     origins[members].iter().map(|&it| RemarkKind::NotFused.at(it, &refusal)),
                 ),
@@ -90,10 +91,14 @@ impl Optimiser<'_> {
     fn propose(&self, problem: &Problem, report: &mut Report) -> Result<Vec<Proposal>, IslError> {
         let group = &problem.group;
         let Scheduler::Search { guide, budget, exact } = self.strategy.scheduler else {
-            return Ok(vec![Proposal {
-                members: 0..group.members.len(),
-                times: Times::pluto(group)?,
-            }]);
+            // isl's scheduler cannot be told to keep nests apart.
+            let times = (problem.joins || group.members.len() == 1)
+                .then(|| Times::pluto(group))
+                .transpose()?;
+            return Ok(times
+                .map(|times| Proposal { members: 0..group.members.len(), times, must_gain: true })
+                .into_iter()
+                .collect());
         };
         let outcome = search(problem, guide, budget);
 
@@ -114,22 +119,28 @@ impl Optimiser<'_> {
                     problem.depth,
                 ),
                 members,
+                must_gain: true,
             }
         });
         Ok(proposals.collect())
     }
 
-    fn realise(
+    pub(super) fn realise(
         &mut self,
-        group: &Group,
+        grouped: &Grouped,
         proposal: Proposal,
         around: &Surroundings,
         report: &mut Report,
-    ) -> Result<Vec<Node>, Refusal> {
-        let Proposal { members, times } = proposal;
-        if times.broken(group)?.is_some() {
-            return Err(Refusal::Illegal);
+    ) -> Result<Replacement, Refusal> {
+        let (Proposal { members, times, must_gain }, group) = (proposal, &grouped.group);
+        if let Some(broken) = times.broken(group)? {
+            return Err(Refusal::Illegal(Conflict::of(
+                broken,
+                [broken.source, broken.target].map(|at| group.statements()[at].depth()),
+            )));
         }
+        let fusion = account(grouped, members.clone(), &times, &around.sizes[0])?;
+        let entries = grouped.entries[members.clone()].to_vec();
         let parallel = self.parallel_dimensions(group, &times)?;
         let nests = &group.members[members];
         let origin = nests[0].nest.origin;
@@ -145,8 +156,9 @@ impl Optimiser<'_> {
         // Code that never runs at the costed sizes has a cost that says nothing.
         let idle =
             |sizes| Profile::of(&nodes, self.facts.indices, sizes, 1).runs.steps(&nodes) == 0.0;
-        if cost >= written * (1.0 - LEAST_GAIN)
-            || nodes.iter().any(Node::is_loop) && around.sizes.iter().all(idle)
+        if must_gain
+            && (cost >= written * (1.0 - LEAST_GAIN)
+                || nodes.iter().any(Node::is_loop) && around.sizes.iter().all(idle))
         {
             return Err(Refusal::NoGain);
         }
@@ -166,7 +178,7 @@ impl Optimiser<'_> {
             format!("{nests}, {statements}, {shape}: estimated {unit} {written:.0} -> {cost:.0}");
         report.remarks.push(RemarkKind::Fused.at(origin, message));
         report.changed = true;
-        Ok(nodes)
+        Ok(Replacement { entries, nodes, fusion })
     }
 
     /// The dimensions to write as `affine.parallel`: none but for a processor.
@@ -189,21 +201,60 @@ impl Optimiser<'_> {
         generator: &Generator,
         around: &Surroundings,
     ) -> Result<(Shape, Vec<Node>, f64), GenerateError> {
-        let setting = self.strategy.cost.setting();
+        let (setting, borders) = (self.strategy.cost.setting(), self.strategy.cost.borders());
+        let statements = &generator.group.statements()[generator.times.statements.clone()];
         let mut build = |shape: Shape| -> Result<(Shape, Vec<Node>, f64), GenerateError> {
             let nodes = generator.generate(shape, self.values)?;
             let cost = self.cost(&nodes, around);
             Ok((shape, nodes, cost))
         };
-        if setting.target != Target::Vitis {
-            return build(Shape::Peeled).or_else(|_| build(Shape::Guarded));
+        if setting.target != Target::Vitis && borders != Borders::Guarded {
+            let peeled = build(Shape::Peeled).or_else(|_| build(Shape::Guarded))?;
+            let waits = borders == Borders::PeeledLater
+                && generator.times.placements.is_some()
+                && statements.iter().all(|it| it.is_static() && it.is_box());
+            let guarded =
+                waits.then(|| generator.generate(Shape::Guarded, self.values).ok()).flatten();
+            return Ok(guarded.map_or(peeled.clone(), |nodes| (Shape::Guarded, nodes, peeled.2)));
         }
         let guarded = build(Shape::Guarded).or_else(|_| build(Shape::Split))?;
-        let statements = &generator.group.statements()[generator.times.statements.clone()];
         if setting.objective == Objective::Latency || !statements.iter().all(|it| it.is_static()) {
             return Ok(guarded);
         }
         let split = build(Shape::Split).ok().filter(|split| split.2 * HULL_ALLOWANCE < guarded.2);
         Ok(split.unwrap_or(guarded))
     }
+}
+
+fn account(
+    grouped: &Grouped,
+    members: Range<usize>,
+    times: &Times,
+    sizes: &Sizes,
+) -> Result<Fusion, IslError> {
+    let (all, depth) = (grouped.group.statements(), times.dimensions() - 1);
+    let (mut statements, mut moves) = (Vec::new(), Vec::new());
+    for (statement, placement) in
+        all[times.statements.clone()].iter().zip(times.placements.iter().flatten())
+    {
+        let (loops, written) = (
+            statement.counters.iter().map(|it| it.origin).collect(),
+            Extent::of(statement, sizes)?,
+        );
+        statements.push(Placed {
+            origin: statement.origin,
+            loops,
+            placed: written.placed(placement),
+            written,
+        });
+        moves.push(Moves {
+            loops: (0..depth).map(|at| placement.orientation.counter(at)).collect(),
+            shift: placement.shift[..depth].to_vec(),
+        });
+    }
+    let decision = Decision {
+        nests: grouped.numbers[members].to_vec(),
+        statements: times.placements.as_ref().map(|_| moves),
+    };
+    Ok(Fusion { decision, statements })
 }

@@ -6,11 +6,13 @@ use nestfuse_program::{Memory, Node, free_values};
 use rustc_hash::FxHashMap;
 
 use super::Entry;
+use crate::account::Fusion;
 
 /// Code that stands for some of the region's nests.
 pub struct Replacement {
     pub entries: Vec<usize>,
     pub nodes: Vec<Node>,
+    pub fusion: Fusion,
 }
 
 pub struct Items {
@@ -44,11 +46,12 @@ impl Items {
 
     /// The region's nodes with the replacements made, as near to their old order as is valid.
     ///
-    /// The nests of a replacement are consecutive in a valid order, so merging them makes no cycle.
-    pub fn arrange(&self, nodes: Vec<Node>, replacements: Vec<Replacement>) -> Vec<Node> {
+    /// `None` if the replacements wait for each other. Those of a search never do: their nests are
+    /// consecutive in a valid order.
+    pub fn arrange(&self, nodes: Vec<Node>, replacements: Vec<Replacement>) -> Option<Vec<Node>> {
         let mut lists: Vec<Vec<Node>> = nodes.into_iter().map(|node| vec![node]).collect();
         let mut owners: Vec<usize> = (0..lists.len()).collect();
-        for Replacement { entries, nodes } in replacements {
+        for Replacement { entries, nodes, .. } in replacements {
             let first = *entries.iter().min().expect("a replacement has a nest");
             for at in entries {
                 (owners[at], lists[at]) = (first, Vec::new());
@@ -74,7 +77,6 @@ impl Items {
                 ready.extend((waiting[later] == 0).then_some(Reverse(later)));
             }
         }
-        assert!(lists.iter().all(Vec::is_empty), "the fused nests depend on each other");
-        arranged
+        lists.iter().all(Vec::is_empty).then_some(arranged)
     }
 }

@@ -127,8 +127,8 @@ impl Extent {
         hull
     }
 
-    /// Its range in `dimension`, given the outer coordinates.
-    fn range(&self, dimension: usize, outer: &Vector) -> (i64, i64) {
+    /// Its range in `dimension`, given the outer coordinates. The end is not in it.
+    pub fn range(&self, dimension: usize, outer: &Vector) -> (i64, i64) {
         let (mut least, mut greatest) = (self.least[dimension], self.greatest[dimension]);
         for &(x, y, bound) in &self.cuts {
             if x == dimension && y < dimension {

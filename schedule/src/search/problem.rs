@@ -23,6 +23,7 @@ pub struct Member {
 }
 
 /// Nests in the order in which they will run, with statements numbered straight through them.
+#[derive(Clone)]
 pub struct Group {
     pub members: Vec<Member>,
     /// Input reuse too. `source` and `target` are numbers in the group.
@@ -98,6 +99,8 @@ pub struct Problem {
     pub bundles: Vec<Bundle>,
     pub setting: Setting,
     pub pricing: Box<dyn Pricing>,
+    /// Whether several bundles may share a nest.
+    pub joins: bool,
     distances: RefCell<FxHashMap<(usize, Orientation, Orientation), Vector>>,
 }
 
@@ -139,7 +142,8 @@ impl Problem {
         }
         let (setting, pricing) = (cost.setting(), cost.pricing(&statements, values, indices));
         let (bundles, distances) = Default::default();
-        let mut problem = Self { group, depth, items, links, bundles, setting, pricing, distances };
+        let mut problem =
+            Self { group, depth, items, links, bundles, setting, pricing, joins: true, distances };
         for at in 0..problem.items.len() {
             let listed = std::mem::take(&mut problem.items[at].orientations);
             problem.items[at].orientations = problem.allowed(at, listed);

@@ -73,8 +73,10 @@ impl Stage {
     /// Every legal move. With none, the bundle cannot be placed after all.
     pub fn moves(&self, problem: &Problem) -> Vec<Move> {
         let Some(statement) = self.statement(problem) else { return Vec::new() };
-        let mut moves: Vec<Move> = Vec::new();
-        for orientation in self.orientations(problem, statement) {
+        let (mut moves, may_end): (Vec<Move>, _) = (Vec::new(), self.step == 0 && self.placed != 0);
+        for orientation in
+            self.orientations(problem, statement).into_iter().filter(|_| problem.joins || !may_end)
+        {
             let alike = moves.len();
             for anchor in self.anchors(problem, statement, orientation) {
                 for level in (0..problem.depth).rev() {
@@ -94,7 +96,7 @@ impl Stage {
         if problem.setting.keeps_parallel() {
             moves.retain(|it| it.next.keeps_parallel_loops(problem));
         }
-        if self.step == 0 && self.placed != 0 {
+        if may_end {
             moves.push(Move { rule: None, next: Self::empty(problem, self.bundle) });
         }
         moves

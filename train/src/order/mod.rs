@@ -1,6 +1,7 @@
 //! Trains the order network: imitation of exact orders on small graphs, and REINFORCE on larger.
 
 pub mod graphs;
+pub mod hardware;
 mod model;
 
 use std::ops::RangeInclusive;

@@ -2,14 +2,18 @@
 
 mod operations;
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{cell, collections::BTreeMap, rc::Rc};
 
 use nestfuse_program::{
     Access, Block, Branch, Expr, Extreme, Function, Kind, Loop, Module, Node, Origin, ValueId,
 };
 use thiserror::Error;
 
-use crate::{Argument, Number, Quality, memory::Window};
+use crate::{
+    Argument, Number,
+    memory::{Cell, Window},
+    terms::{DATA, Sources, Term, Terms, Value},
+};
 
 const MAX_NODES: u64 = 2_000_000_000;
 const MAX_CALL_DEPTH: usize = 64;
@@ -26,9 +30,11 @@ pub enum Problem {
     Undefined,
     #[error("an array's size is negative, or too large to run")]
     Allocation,
-    #[error("it runs for more than {MAX_NODES} operations, or {MAX_CALL_DEPTH} calls deep")]
+    #[error(
+        "it runs for more operations than are allowed, or more than {MAX_CALL_DEPTH} calls deep"
+    )]
     TooLong,
-    #[error("`{0}` cannot be run")]
+    #[error("{0} cannot be run")]
     Unsupported(String),
 }
 
@@ -49,29 +55,49 @@ pub struct Outcome {
 }
 
 #[derive(Clone)]
-enum Slot {
-    Number(Number),
+pub enum Slot {
+    Number(Value),
     Array(Rc<Window>),
 }
 
-struct Machine<'a> {
+pub struct Machine<'a, 't> {
     module: &'a Module,
+    terms: &'t mut Terms,
     globals: BTreeMap<&'a str, Slot>,
-    nodes: u64,
-    steps: u64,
+    /// How many more nodes may run.
+    fuel: u64,
+    pub steps: u64,
     depth: usize,
+    /// What the branches, bounds and subscripts have depended on.
+    pub steering: Sources,
+    /// The first node that data steered.
+    pub steered_by_data: Option<Origin>,
 }
 
-struct Frame<'a, 'm> {
-    machine: &'m mut Machine<'a>,
+struct Frame<'a, 'm, 't> {
+    machine: &'m mut Machine<'a, 't>,
     function: &'a Function,
     slots: Vec<Slot>,
+    /// What has steered the node in hand.
+    steering: cell::Cell<Sources>,
 }
 
 /// Why a node did not run: its own problem, or the fault of a node within it.
 enum Stop {
     Own(Problem),
     Within(Fault),
+}
+
+impl Slot {
+    fn exact(number: i64) -> Self {
+        Self::Number(Value::constant(Number::exact(number)))
+    }
+}
+
+/// What the load at `origin` reads. A cell that was never written remembers it, for the report.
+fn loaded(cell: &Cell, origin: Origin) -> Value {
+    let is_fresh = cell.writer.is_none() && cell.value.is_undefined();
+    if is_fresh { Value { term: Term::Uninitialised(origin.0), ..cell.value } } else { cell.value }
 }
 
 impl From<Problem> for Stop {
@@ -93,31 +119,58 @@ pub fn run(
 ) -> Result<Outcome, Fault> {
     let located = |problem| Fault { origin: function.origin, problem };
     let slot = |argument| match argument {
-        Argument::Scalar(number) => Ok(Slot::Number(number)),
-        Argument::Array { shape, cells } => Ok(Slot::Array(Window::allocate(shape, cells)?.into())),
+        Argument::Scalar(number) => Ok(Slot::Number(Value::constant(number))),
+        Argument::Array { shape, cells } => Ok(Slot::Array(
+            Window::allocate(shape, cells.into_iter().map(Value::constant).collect())?.into(),
+        )),
     };
     let visible = |slots: Vec<Slot>| -> Result<Vec<Argument>, Fault> {
         let argument = |slot| match slot {
-            Slot::Number(number) => Ok(Argument::Scalar(number)),
-            Slot::Array(window) => {
-                Ok(Argument::Array { shape: window.shape.clone(), cells: window.read_all()? })
-            }
+            Slot::Number(value) => Ok(Argument::Scalar(value.number)),
+            Slot::Array(window) => Ok(Argument::Array {
+                shape: window.shape.clone(),
+                cells: window.read_all()?.iter().map(|it| it.value.number).collect(),
+            }),
         };
         slots.into_iter().map(argument).collect::<Result<_, _>>().map_err(located)
     };
     let slots: Vec<Slot> =
         arguments.into_iter().map(slot).collect::<Result<_, _>>().map_err(located)?;
-    let mut machine = Machine { module, globals: BTreeMap::new(), nodes: 0, steps: 0, depth: 0 };
+    let mut terms = Terms::default();
+    let mut machine = Machine::new(module, &mut terms, BTreeMap::new(), MAX_NODES);
     let results = machine.call(function, slots.clone())?;
     Ok(Outcome { arguments: visible(slots)?, results: visible(results)?, steps: machine.steps })
 }
 
-impl<'a> Machine<'a> {
-    fn call(&mut self, function: &'a Function, arguments: Vec<Slot>) -> Result<Vec<Slot>, Fault> {
+impl<'a, 't> Machine<'a, 't> {
+    /// A global that is not among `globals` starts as its module says.
+    pub fn new(
+        module: &'a Module,
+        terms: &'t mut Terms,
+        globals: BTreeMap<&'a str, Slot>,
+        fuel: u64,
+    ) -> Self {
+        Self {
+            module,
+            terms,
+            globals,
+            fuel,
+            steps: 0,
+            depth: 0,
+            steering: 0,
+            steered_by_data: None,
+        }
+    }
+
+    pub fn call(
+        &mut self,
+        function: &'a Function,
+        arguments: Vec<Slot>,
+    ) -> Result<Vec<Slot>, Fault> {
         self.depth += 1;
-        let slots = vec![Slot::Number(Number::UNDEFINED); function.values.end().0 as usize];
-        let results =
-            Frame { machine: self, function, slots }.block(&function.blocks[0], arguments);
+        let slots = vec![Slot::Number(Value::UNDEFINED); function.values.end().0 as usize];
+        let results = Frame { machine: self, function, slots, steering: 0.into() }
+            .block(&function.blocks[0], arguments);
         self.depth -= 1;
         results
     }
@@ -125,7 +178,12 @@ impl<'a> Machine<'a> {
     fn global(&mut self, name: &'a str) -> Option<Slot> {
         if !self.globals.contains_key(name) {
             let global = self.module.globals.iter().find(|global| global.name == name)?;
-            let cells = global.cells.as_ref()?.iter().map(|&literal| literal.into()).collect();
+            let cells = global
+                .cells
+                .as_ref()?
+                .iter()
+                .map(|&literal| Value::constant(literal.into()))
+                .collect();
             let window =
                 Window::allocate(global.of_type.as_memref()?.static_shape()?, cells).ok()?;
             self.globals.insert(name, Slot::Array(window.into()));
@@ -134,7 +192,7 @@ impl<'a> Machine<'a> {
     }
 }
 
-impl<'a> Frame<'a, '_> {
+impl<'a> Frame<'a, '_, '_> {
     fn get(&self, values: impl IntoIterator<Item = ValueId>) -> Vec<Slot> {
         values.into_iter().map(|value| self.slots[value.0 as usize].clone()).collect()
     }
@@ -147,11 +205,11 @@ impl<'a> Frame<'a, '_> {
         values.into_iter().zip(slots).for_each(|(value, slot)| self.slots[value.0 as usize] = slot);
     }
 
-    fn number(&self, value: ValueId) -> Number {
-        if let Slot::Number(number) = self.slots[value.0 as usize] {
-            number
+    fn value(&self, value: ValueId) -> Value {
+        if let Slot::Number(value) = self.slots[value.0 as usize] {
+            value
         } else {
-            Number::UNDEFINED
+            Value::UNDEFINED
         }
     }
 
@@ -163,18 +221,18 @@ impl<'a> Frame<'a, '_> {
         }
     }
 
+    /// A number that steers the run.
     fn known(&self, value: ValueId) -> Result<i64, Problem> {
-        Some(self.number(value))
-            .filter(|it| it.quality != Quality::Undefined)
-            .map(|it| it.bits)
-            .ok_or(Problem::Undefined)
+        let value = self.value(value);
+        self.steering.set(self.steering.get() | value.sources);
+        if value.is_undefined() { Err(Problem::Undefined) } else { Ok(value.number.bits) }
     }
 
     fn index(&self, expr: &Expr) -> Result<i64, Problem> {
-        if expr.mentions(|value| self.known(value).is_err()) {
-            return Err(Problem::Undefined);
-        }
-        expr.evaluate(&|value| self.number(value).bits).ok_or(Problem::Division)
+        let undefined = cell::Cell::new(false);
+        let index = expr
+            .evaluate(&|value| self.known(value).inspect_err(|_| undefined.set(true)).unwrap_or(1));
+        if undefined.get() { Err(Problem::Undefined) } else { index.ok_or(Problem::Division) }
     }
 
     fn extreme(&self, extreme: Extreme, exprs: &[Expr]) -> Result<i64, Problem> {
@@ -186,7 +244,7 @@ impl<'a> Frame<'a, '_> {
     fn with_cell<T>(
         &self,
         access: &Access,
-        work: impl FnOnce(&mut Number) -> T,
+        work: impl FnOnce(&mut Cell) -> T,
     ) -> Result<T, Problem> {
         self.array(access.array)?.with_cell(access.subscripts.iter().map(|it| self.index(it)), work)
     }
@@ -201,7 +259,9 @@ impl<'a> Frame<'a, '_> {
 
     fn nodes(&mut self, nodes: &'a [Node]) -> Result<(), Fault> {
         for node in nodes {
-            self.node(node).map_err(|stop| match stop {
+            let outcome = self.node(node);
+            self.settle(node.origin);
+            outcome.map_err(|stop| match stop {
                 Stop::Own(problem) => Fault { origin: node.origin, problem },
                 Stop::Within(fault) => fault,
             })?;
@@ -209,14 +269,21 @@ impl<'a> Frame<'a, '_> {
         Ok(())
     }
 
-    fn tick(&mut self, steps: bool) -> Result<(), Problem> {
-        self.machine.nodes += 1;
-        self.machine.steps += u64::from(steps);
-        if self.machine.nodes > MAX_NODES || self.machine.depth > MAX_CALL_DEPTH {
-            Err(Problem::TooLong)
-        } else {
-            Ok(())
+    /// Tells the machine what has steered the node at `origin`.
+    fn settle(&mut self, origin: Origin) {
+        let steering = self.steering.take();
+        self.machine.steering |= steering;
+        if steering & DATA != 0 {
+            self.machine.steered_by_data.get_or_insert(origin);
         }
+    }
+
+    fn tick(&mut self, steps: bool) -> Result<(), Problem> {
+        self.machine.steps += u64::from(steps);
+        let fuel =
+            self.machine.fuel.checked_sub(1).filter(|_| self.machine.depth <= MAX_CALL_DEPTH);
+        self.machine.fuel = fuel.ok_or(Problem::TooLong)?;
+        Ok(())
     }
 
     fn node(&mut self, node: &'a Node) -> Result<(), Stop> {
@@ -225,17 +292,17 @@ impl<'a> Frame<'a, '_> {
             Kind::For(affine) => self.affine_loop(affine, !node.holds_loop())?,
             Kind::If(branch) => self.branch(branch)?,
             Kind::Load { result, access } => {
-                self.slots[result.0 as usize] = Slot::Number(self.with_cell(access, |cell| *cell)?)
-            }
-            Kind::Store { value, access } => {
-                self.with_cell(access, |cell| *cell = self.number(*value))?
-            }
-            Kind::Index { result, extreme, exprs } => {
                 self.slots[result.0 as usize] =
-                    Slot::Number(Number::exact(self.extreme(*extreme, exprs)?));
+                    Slot::Number(self.with_cell(access, |cell| loaded(cell, node.origin))?)
+            }
+            Kind::Store { value, access } => self.with_cell(access, |cell| {
+                *cell = Cell { value: self.value(*value), writer: Some(node.origin) }
+            })?,
+            Kind::Index { result, extreme, exprs } => {
+                self.slots[result.0 as usize] = Slot::exact(self.extreme(*extreme, exprs)?);
             }
             Kind::Operation(operation) if operation.regions.is_empty() => {
-                self.operation(operation)?
+                self.operation(operation, node.origin)?
             }
             Kind::Operation(operation) => {
                 let results = self.structured(operation, !node.holds_loop())?;
@@ -251,7 +318,7 @@ impl<'a> Frame<'a, '_> {
         let mut carried = self.get(affine.carried.iter().map(|it| it.initial));
         for counter in range.step_by(affine.step as usize) {
             self.tick(innermost)?;
-            self.slots[affine.counter.0 as usize] = Slot::Number(Number::exact(counter));
+            self.slots[affine.counter.0 as usize] = Slot::exact(counter);
             self.set(affine.carried.iter().map(|it| it.argument), carried);
             self.nodes(&affine.body)?;
             carried = self.get(affine.carried.iter().map(|it| it.next));

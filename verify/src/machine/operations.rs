@@ -1,11 +1,15 @@
 //! Runs the operations that are not affine nodes.
 
-use nestfuse_program::{Layout, Opcode, Operation, Type};
+use nestfuse_program::{Layout, Node, Opcode, Operation, Origin, Type};
 
-use super::{Frame, Problem, Slot, Stop};
-use crate::{Number, Quality, arithmetic::evaluate, memory::Window};
+use super::{Frame, Problem, Slot, Stop, loaded};
+use crate::{
+    arithmetic::evaluate,
+    memory::{Cell, Window},
+    terms::Value,
+};
 
-impl<'a> Frame<'a, '_> {
+impl<'a> Frame<'a, '_, '_> {
     /// `scf.for`, `scf.if` and `scf.while`.
     pub(super) fn structured(
         &mut self,
@@ -26,7 +30,7 @@ impl<'a> Frame<'a, '_> {
                 let mut carried = self.get(operands[3..].iter().copied());
                 for counter in (self.known(operands[0])?..self.known(operands[1])?).step_by(step) {
                     self.tick(innermost)?;
-                    carried.insert(0, Slot::Number(Number::exact(counter)));
+                    carried.insert(0, Slot::exact(counter));
                     carried = self.block(&regions[0][0], carried)?;
                 }
                 Ok(carried)
@@ -35,43 +39,47 @@ impl<'a> Frame<'a, '_> {
                 let mut carried = self.get(operands.iter().copied());
                 loop {
                     let mut passed = self.block(&regions[0][0], carried)?;
-                    match passed.remove(0) {
-                        Slot::Number(Number { quality: Quality::Undefined, .. }) => {
-                            return Err(Problem::Undefined.into());
-                        }
-                        Slot::Number(Number { bits: 0, .. }) => return Ok(passed),
-                        _ => carried = self.block(&regions[1][0], passed)?,
+                    let test = regions[0][0].nodes.last().map(Node::operands).unwrap_or_default();
+                    passed.remove(0);
+                    if self.known(*test[0])? == 0 {
+                        return Ok(passed);
                     }
+                    carried = self.block(&regions[1][0], passed)?;
                 }
             }
-            _ => Err(Problem::Unsupported(operation.name.clone()).into()),
+            _ => Err(Problem::Unsupported(format!("`{}`", operation.name)).into()),
         }
     }
 
-    pub(super) fn operation(&mut self, operation: &'a Operation) -> Result<(), Stop> {
+    pub(super) fn operation(
+        &mut self,
+        operation: &'a Operation,
+        origin: Origin,
+    ) -> Result<(), Stop> {
         let Operation { opcode, operands, results, .. } = operation;
         let (values, unsupported) =
-            (&self.function.values, || Problem::Unsupported(operation.name.clone()));
+            (&self.function.values, || Problem::Unsupported(format!("`{}`", operation.name)));
         let subscripts = |first: usize| operands[first..].iter().map(|&it| self.known(it));
         let result = match opcode {
             Opcode::Return | Opcode::Yield | Opcode::Continue => return Ok(()),
             Opcode::Store => {
-                return Ok(self
-                    .array(operands[1])?
-                    .with_cell(subscripts(2), |cell| *cell = self.number(operands[0]))?);
+                return Ok(self.array(operands[1])?.with_cell(subscripts(2), |cell| {
+                    *cell = Cell { value: self.value(operands[0]), writer: Some(origin) }
+                })?);
             }
             Opcode::Copy => {
-                return Ok(self
-                    .array(operands[1])?
-                    .write_all(self.array(operands[0])?.read_all()?)?);
+                let cells = self.array(operands[0])?.read_all()?;
+                let copied = cells
+                    .iter()
+                    .map(|cell| Cell { value: loaded(cell, origin), writer: Some(origin) });
+                return Ok(self.array(operands[1])?.write_all(copied)?);
             }
             Opcode::Dealloc => return Ok(self.array(operands[0]).map(Window::free)?),
             Opcode::Call(name) => {
-                let callee = self
-                    .machine
-                    .module
-                    .function(name)
-                    .ok_or_else(|| Problem::Unsupported(format!("@{name}")))?;
+                let callee =
+                    self.machine.module.function(name).ok_or_else(|| {
+                        Problem::Unsupported(format!("@{name}, which has no body,"))
+                    })?;
                 let arguments = self.get(operands.iter().copied());
                 let returned = self.machine.call(callee, arguments)?;
                 self.set(results.iter().copied(), returned);
@@ -79,16 +87,13 @@ impl<'a> Frame<'a, '_> {
             }
             Opcode::Metadata => {
                 let (base, numbers) = self.array(operands[0])?.metadata();
-                self.set(
-                    results[1..].iter().copied(),
-                    numbers.into_iter().map(|it| Slot::Number(Number::exact(it))),
-                );
+                self.set(results[1..].iter().copied(), numbers.into_iter().map(Slot::exact));
                 Slot::Array(base.into())
             }
-            Opcode::Constant(literal) => Slot::Number((*literal).into()),
-            Opcode::Load => {
-                Slot::Number(self.array(operands[0])?.with_cell(subscripts(1), |cell| *cell)?)
-            }
+            Opcode::Constant(literal) => Slot::Number(Value::constant((*literal).into())),
+            Opcode::Load => Slot::Number(
+                self.array(operands[0])?.with_cell(subscripts(1), |cell| loaded(cell, origin))?,
+            ),
             Opcode::Alloc | Opcode::Alloca => {
                 let array = values[results[0]]
                     .as_memref()
@@ -102,7 +107,7 @@ impl<'a> Frame<'a, '_> {
             Opcode::Dim => {
                 let size =
                     self.array(operands[0])?.shape.get(self.known(operands[1])? as usize).copied();
-                Slot::Number(size.map_or(Number::UNDEFINED, Number::exact))
+                size.map_or(Slot::Number(Value::UNDEFINED), Slot::exact)
             }
             Opcode::GetGlobal(name) => self.machine.global(name).ok_or_else(unsupported)?,
             Opcode::View(view) => Slot::Array(
@@ -119,15 +124,18 @@ impl<'a> Frame<'a, '_> {
                 return Err(unsupported().into());
             }
             _ => {
-                let numbers = [0, 1, 2]
-                    .map(|at| operands.get(at).map_or(Number::UNDEFINED, |&it| self.number(it)));
-                let from = &values[*operands.first().unwrap_or(&results[0])];
-                Slot::Number(evaluate(
+                let given = [0, 1, 2]
+                    .map(|at| operands.get(at).map_or(Value::UNDEFINED, |&it| self.value(it)));
+                let (from, to) =
+                    (&values[*operands.first().unwrap_or(&results[0])], &values[results[0]]);
+                let number =
+                    evaluate(opcode, &given.map(|it| it.number)[..operands.len()], from, to)?;
+                Slot::Number(self.machine.terms.apply(
                     opcode,
-                    &numbers[..operands.len()],
-                    from,
-                    &values[results[0]],
-                )?)
+                    &given[..operands.len()],
+                    [from, to],
+                    number,
+                ))
             }
         };
         self.slots[results[0].0 as usize] = result;

@@ -54,6 +54,7 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<Desi
         Frame { all: &mut all, source: top, bindings: FxHashMap::default(), origin: top.origin };
     let (mut nodes, mut ports, mut scalars, mut arguments) =
         (Vec::new(), Vec::new(), BTreeMap::new(), Vec::new());
+    let mut all_banks = Vec::new();
     for (position, (passed, &source)) in
         sizes.passed(module, top)?.into_iter().zip(top.arguments()).enumerate()
     {
@@ -69,6 +70,9 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<Desi
             }
             Passed::Array { element, shape } => {
                 let window = frame.array(Role::Argument(position), element, shape)?;
+                all_banks.extend(
+                    top.values.banks.get(&source).map(|banks| (window.array, banks.clone())),
+                );
                 ports.push(window.array);
                 Binding::Array(window)
             }
@@ -79,8 +83,11 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<Desi
     }
     remove_dead(&mut nodes);
     let arrays = all.arrays.flatten(&mut nodes, &all.values);
+    all.values.banks.extend(all_banks);
+    all.values.banks.retain(|array, banks| arrays[array].shape.len() == banks.len());
     let locals = arrays.iter().filter(|(_, array)| array.role == Role::Local);
     nodes.splice(0..0, locals.map(|(&array, _)| Node::alloca(top.origin, array)));
+    all.values.allocations.extend(nodes.iter().filter_map(Node::allocation));
     let blocks = vec![Block { arguments: ports, nodes }];
     let function = Function {
         name: top.name.clone(),
@@ -284,7 +291,12 @@ impl<'a> Frame<'a, '_> {
             let (initial, next) = (self.number(source.initial)?, self.number(source.next)?);
             carried.push(Carried { initial, argument, next, result: self.define(source.result)? });
         }
-        Ok(Kind::For(Loop { step: header.step, carried, ..Loop::new(counter, lower, upper, body) }))
+        Ok(Kind::For(Loop {
+            step: header.step,
+            carried,
+            directives: header.directives,
+            ..Loop::new(counter, lower, upper, body)
+        }))
     }
 
     fn branch(

@@ -106,7 +106,10 @@ impl<'a> Frame<'a, '_> {
                 }
             }
             Opcode::Alloc | Opcode::Alloca | Opcode::GetGlobal(_) | Opcode::View(_) => {
-                vec![Binding::Array(self.memref(operation)?)]
+                let window = self.memref(operation)?;
+                let banks = self.source.values.banks.get(&results[0]);
+                self.all.values.banks.extend(banks.map(|banks| (window.array, banks.clone())));
+                vec![Binding::Array(window)]
             }
             Opcode::Other | Opcode::AddressOf(_) => {
                 return self.refuse(format!("`{name}` is not supported"));

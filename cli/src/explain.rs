@@ -1,0 +1,88 @@
+//! `nestfuse explain`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+use nestfuse_explain::{Explained, Explanation, SourceText, Subject};
+use nestfuse_mlir::{Pass, Source, lowering_hint};
+use nestfuse_program::{Calls, Function, Module};
+use nestfuse_schedule::account::Wording;
+
+use crate::{input_flags::InputFlags, output::Output, pass_flags::PassFlags};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// The fusion graphs, for Graphviz
+    #[value(alias = "graphviz")]
+    Dot,
+}
+
+#[derive(Args, Debug)]
+pub struct Explain {
+    /// MLIR text or bytecode; `-` is standard input
+    #[arg(default_value = "-")]
+    file: PathBuf,
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    pass: PassFlags,
+}
+
+impl Explain {
+    pub fn run(self) -> Result<()> {
+        let (pass, source) = (Pass::new(self.pass.options()?)?, self.input.source(&self.file)?);
+        let module = if pass.options.verify || pass.options.save_schedule.is_some() {
+            source.load_both(&pass)?.0.into_iter().next().unwrap_or_default()
+        } else {
+            source.load(None)?
+        };
+        if let Some((origin, hint)) = lowering_hint(&module.functions) {
+            eprintln!("{}: warning: {hint}", module.location(origin));
+        }
+        let functions =
+            explain(&source, &module, &module.functions.iter().collect::<Vec<_>>(), &pass)?;
+        let explanation = Explanation::new(&source.name, pass.options.setting, functions);
+        self.output.write(match self.format {
+            Format::Text => explanation.to_string(),
+            Format::Json => serde_json::to_string_pretty(&explanation)? + "\n",
+            Format::Dot => explanation.graphviz(),
+        })
+    }
+}
+
+/// Takes `functions`, of `module`, through the pass. `module` was read from `source`.
+pub fn explain(
+    source: &Source,
+    module: &Module,
+    functions: &[&Function],
+    pass: &Pass,
+) -> Result<Vec<Explained>> {
+    let (calls, model, text) = (
+        Calls::summarise(&module.functions, pass.options.alias_arguments),
+        pass.model(),
+        source.as_text().unwrap_or_default(),
+    );
+    let text = SourceText::new(module, &source.name, &text);
+    let explained = |&before: &&Function| {
+        let mut after = before.clone();
+        let report = pass.optimise(&mut after, &calls);
+        if let Some((origin, objection)) = &report.objection {
+            bail!(
+                "{}: the stored schedule of @{} is refused: {}",
+                module.location(*origin),
+                before.name,
+                Wording::new(before, &text).objection(objection)
+            );
+        }
+        let model = model.as_ref().filter(|_| pass.options.limits.objection(before).is_none());
+        Ok(Subject { before, after: &after, report: &report, model, text: &text }.explain())
+    };
+    functions.iter().map(explained).collect()
+}

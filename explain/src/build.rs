@@ -1,0 +1,185 @@
+//! Turns the optimiser's account of a function into its description.
+
+use nestfuse_hardware::{Figure, Limit, Model};
+use nestfuse_program::{Function, Indices, Node, Origin, Sizes};
+use nestfuse_schedule::{
+    account::{self, Conflict, Pair, Spelling, Wording},
+    limits::costed,
+    region::Report,
+    remark::RemarkKind,
+};
+
+use crate::{
+    Apart, Dependence, Edge, Explained, Fusion, LoopTiming, Nest, Note, Region, SourceText,
+    Statement, Timing, drawing,
+};
+
+/// How many iterations of each nest the estimate walks.
+const EFFORT: u32 = 20_000;
+
+/// One function, and what the pass made of it.
+pub struct Subject<'a> {
+    pub before: &'a Function,
+    pub after: &'a Function,
+    pub report: &'a Report,
+    /// `None` for a processor, or for a function that is too large to estimate.
+    pub model: Option<&'a Model>,
+    pub text: &'a SourceText<'a>,
+}
+
+struct Builder<'a> {
+    text: &'a SourceText<'a>,
+    wording: Wording<'a>,
+}
+
+fn buffer_bytes(function: &Function) -> u64 {
+    let mut bytes = 0.0;
+    function.walk(&mut |node| {
+        bytes += node
+            .allocation()
+            .and_then(|array| function.values[array].as_memref()?.bytes())
+            .unwrap_or(0.0)
+    });
+    bytes as u64
+}
+
+impl Subject<'_> {
+    pub fn explain(&self) -> Explained {
+        let Self { before, after, report, model, text } = *self;
+        let builder = Builder { text, wording: Wording::new(before, text) };
+        let remarks = report.remarks.iter().filter(|remark| remark.kind != RemarkKind::Modelled);
+        let mut remarks: Vec<_> = remarks.collect();
+        remarks.sort_by_key(|remark| remark.origin);
+        let mut regions: Vec<Region> =
+            report.regions.iter().map(|region| builder.region(region)).collect();
+        regions.sort_by_key(|region| region.nests.first().map(|nest| nest.number));
+        Explained {
+            name: before.name.clone(),
+            place: text.place(before.origin),
+            before: model.map(|model| builder.timing(before, model)),
+            after: model.map(|model| builder.timing(after, model)),
+            buffer_bytes: [before, after].map(buffer_bytes),
+            regions,
+            apart: report.apart().into_iter().map(|pair| builder.apart(pair)).collect(),
+            notes: remarks
+                .into_iter()
+                .map(|it| Note {
+                    kind: it.kind.into(),
+                    place: text.place(it.origin),
+                    message: it.message.clone(),
+                })
+                .collect(),
+        }
+    }
+}
+
+impl Builder<'_> {
+    fn timing(&self, function: &Function, model: &Model) -> Timing {
+        let nodes: Vec<Node> =
+            function.blocks.iter().flat_map(|block| costed(&block.nodes).into_owned()).collect();
+        let analysis = model.analyse(
+            &nodes,
+            &function.values,
+            &Indices::of(function),
+            &Sizes::default(),
+            EFFORT,
+        );
+        let pipelined = analysis.pipelines.iter().map(|it| {
+            (it.origin, it.initiations / f64::from(it.interval), it.interval.into(), it.limit)
+        });
+        let sequential =
+            analysis.bodies.iter().map(|it| (it.origin, it.iterations, it.states, Some(it.limit)));
+        let timing =
+            |(origin, iterations, ii, limit): (Origin, f64, f64, Option<Limit>)| LoopTiming {
+                position: self.text.position(origin),
+                iterations: iterations.round() as u64,
+                ii: ii as u64,
+                limit: limit.map(|it| self.limit(it)),
+            };
+        Timing {
+            cycles: model.calibration.figure(Figure::Cycles, &analysis.terms).unwrap_or(0.0).round()
+                as u64,
+            assumed: analysis.assumed,
+            loops: pipelined.chain(sequential).map(timing).collect(),
+        }
+    }
+
+    fn limit(&self, limit: Limit) -> String {
+        match limit {
+            Limit::Ports(origin) => format!(
+                "the two ports of {}, as at {}",
+                self.wording.array(origin),
+                self.text.position(origin)
+            ),
+            Limit::Recurrence(origin) => {
+                format!("a recurrence through {}", self.text.position(origin))
+            }
+            Limit::Unit(origin) => {
+                format!("the one unit for operations like that at {}", self.text.position(origin))
+            }
+            Limit::Latency(origin) => {
+                format!("the chain of operations that ends at {}", self.text.position(origin))
+            }
+        }
+    }
+
+    fn dependence(&self, conflict: &Conflict) -> Dependence {
+        Dependence {
+            kind: conflict.kind(),
+            array: self.wording.array(conflict.accesses[0]),
+            accesses: conflict.accesses.map(|origin| self.text.place(origin)),
+            distance: conflict.distance.clone(),
+            text: self.wording.conflict(conflict),
+        }
+    }
+
+    fn region(&self, region: &account::Region) -> Region {
+        let number = |at: usize| region.nests[at].number;
+        let nest = |(named, carried): (&account::Named, &Vec<Conflict>)| Nest {
+            number: named.number,
+            place: self.text.place(named.origin),
+            carries: carried.iter().map(|it| self.dependence(it)).collect(),
+        };
+        Region {
+            nests: region.nests.iter().zip(&region.carried).map(nest).collect(),
+            edges: region
+                .edges
+                .iter()
+                .map(|&(from, to, prevents_fusion)| Edge {
+                    from: number(from),
+                    to: number(to),
+                    prevents_fusion,
+                })
+                .collect(),
+            order: region.order.iter().copied().map(number).collect(),
+            fusions: region.fusions.iter().map(|fusion| self.fusion(fusion)).collect(),
+        }
+    }
+
+    fn fusion(&self, account::Fusion { decision, statements }: &account::Fusion) -> Fusion {
+        let placed = statements.iter().zip(decision.statements.iter().flatten());
+        Fusion {
+            nests: decision.nests.clone(),
+            statements: placed
+                .map(|(it, moves)| Statement {
+                    place: self.text.place(it.origin),
+                    loops: moves.loops.clone(),
+                    shift: moves.shift.clone(),
+                })
+                .collect(),
+            spaces: drawing::spaces(statements),
+        }
+    }
+
+    fn apart(&self, Pair { nests, reason }: &Pair) -> Apart {
+        Apart {
+            nests: nests.map(|nest| nest.number),
+            places: nests.map(|nest| self.text.place(nest.origin)),
+            cause: reason.code(),
+            place: reason.origin().map(|origin| self.text.place(origin)),
+            reason: self.wording.reason(reason),
+            dependence: reason.conflict().map(|conflict| self.dependence(conflict)),
+            advice: reason.advice(),
+        }
+    }
+}

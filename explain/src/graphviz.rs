@@ -1,0 +1,60 @@
+//! The fusion graphs of an explanation in Graphviz's language.
+
+use crate::{Explanation, Region};
+
+/// `text` as a quoted label. Graphviz reads backslashes and entities even there.
+fn quoted(text: &str) -> String {
+    format!(
+        "\"{}\"",
+        text.replace('&', "&amp;").replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+    )
+}
+
+/// The statements of a region's graph. `prefix` keeps its names apart from those of other functions.
+fn statements(region: &Region, prefix: &str) -> Vec<String> {
+    let nests = region.nests.iter().map(|it| {
+        format!(
+            "{prefix}n{} [label={}];",
+            it.number,
+            quoted(&format!("nest {}\n{}", it.number, it.place.position))
+        )
+    });
+    let fusions = region.fusions.iter().map(|it| {
+        let members: String = it.nests.iter().map(|nest| format!(" {prefix}n{nest};")).collect();
+        format!("subgraph cluster_{prefix}n{} {{ label=\"one nest\"; style=filled; color=lightblue;{members} }}", it.nests[0])
+    });
+    let edges = region.edges.iter().map(|it| {
+        format!(
+            "{prefix}n{} -> {prefix}n{}{};",
+            it.from,
+            it.to,
+            if it.prevents_fusion {
+                " [color=red, style=dashed, label=\"prevents fusion\"]"
+            } else {
+                ""
+            }
+        )
+    });
+    nests.chain(fusions).chain(edges).collect()
+}
+
+impl Explanation {
+    pub fn graphviz(&self) -> String {
+        let mut lines = vec!["digraph nestfuse {".to_owned(), "  node [shape=box];".to_owned()];
+        for (at, function) in self.functions.iter().enumerate() {
+            lines.push(format!(
+                "  subgraph cluster_f{at} {{\n    label={};",
+                quoted(&format!("@{}", function.name))
+            ));
+            lines.extend(
+                function
+                    .regions
+                    .iter()
+                    .flat_map(|region| statements(region, &format!("f{at}")))
+                    .map(|line| format!("    {line}")),
+            );
+            lines.push("  }".to_owned());
+        }
+        lines.join("\n") + "\n}\n"
+    }
+}

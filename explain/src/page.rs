@@ -1,0 +1,47 @@
+//! A report as one HTML page that needs nothing else. The template escapes all that it is given.
+
+use minijinja::{Environment, Value, context};
+use nestfuse_hls_flow::report::{Kernel, Report};
+
+use crate::{Explained, Fusion, Region, drawing};
+
+/// What the page shows of a kernel beside its figures.
+pub struct Exhibit {
+    pub explained: Explained,
+    /// The module before and after.
+    pub sources: [String; 2],
+}
+
+/// `exhibits` has an entry for each kernel of `report`. `remarks` are put under its table.
+pub fn page(
+    report: &Report,
+    exhibits: &[Option<Exhibit>],
+    remarks: &[String],
+) -> Result<String, minijinja::Error> {
+    let mut templates = Environment::new();
+    templates.add_template("page.html", include_str!("page.html"))?;
+    let kernels: Vec<Value> = report
+        .kernels
+        .iter()
+        .zip(exhibits)
+        .filter_map(|(it, exhibit)| Some(kernel(it, exhibit.as_ref()?)))
+        .collect();
+    templates.get_template("page.html")?.render(context! { rows => report.rows(), notes => [report.notes(), remarks.to_vec()].concat(), kernels })
+}
+
+fn kernel(kernel: &Kernel, Exhibit { explained, sources }: &Exhibit) -> Value {
+    let fusion = |it: &Fusion| {
+        let statements: Vec<Value> = it
+            .statements
+            .iter()
+            .map(|each| context! { place => each.place, moves => each.moves() })
+            .collect();
+        context! { nests => it.nests, spaces => it.spaces, statements }
+    };
+    let region = |it: &Region| context! { graph => drawing::graph(it), fusions => it.fusions.iter().map(fusion).collect::<Vec<_>>() };
+    let regions: Vec<Value> = explained.regions.iter().map(region).collect();
+    let sources = sources
+        .each_ref()
+        .map(|text| text.trim_start_matches('\u{feff}').trim_end().lines().collect::<Vec<_>>());
+    context! { name => kernel.name(), before => kernel.before, after => kernel.after, explained, regions, sources }
+}

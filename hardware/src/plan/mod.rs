@@ -1,0 +1,293 @@
+//! Decides which schedule a function gets, and which rewrites follow it.
+//!
+//! The search prices schedules by what they should cost once rewritten. Its answers, and the input
+//! itself, are then each taken through the rewrites, and the one with the best estimate is kept.
+
+mod budget;
+mod estimate;
+mod finish;
+mod sites;
+mod storage;
+mod unrolling;
+
+use nestfuse_program::{Calls, Function, Indices, Memory, Node, count};
+use nestfuse_schedule::{
+    cost::{Borders, Cost, Objective, Setting, Target},
+    distribute::distribute,
+    limits::Limits,
+    region::Report,
+    remark::{Remark, RemarkKind},
+};
+
+use crate::{
+    Calibration, Device, Model,
+    points::Points,
+    rewrite::{Known, Rewriter},
+};
+use budget::Budget;
+use estimate::{Estimate, Estimator};
+pub use finish::under_vitis_defaults;
+
+/// A larger function is scheduled only once.
+const ALTERNATIVE_NODES: usize = 600;
+
+/// Which rewrites may be made, and what they may spend.
+#[derive(Clone, Copy, Debug)]
+pub struct Rewrites {
+    pub distribute: bool,
+    pub forward: bool,
+    pub shrink: bool,
+    pub windows: bool,
+    pub peel: bool,
+    pub flatten: bool,
+    pub pipeline: bool,
+    pub partition: bool,
+    pub partition_arguments: bool,
+    pub unroll: bool,
+    pub jam: bool,
+    /// A multiple of the input's estimated area.
+    pub max_area: f64,
+    pub max_dsp: Option<u32>,
+    pub max_bram: Option<u32>,
+    /// The rewrites may make a nest this many times as long.
+    pub max_growth: usize,
+}
+
+impl Default for Rewrites {
+    fn default() -> Self {
+        Self {
+            distribute: true,
+            forward: true,
+            shrink: true,
+            windows: true,
+            peel: true,
+            flatten: true,
+            pipeline: true,
+            partition: true,
+            partition_arguments: false,
+            unroll: true,
+            jam: true,
+            max_area: 2.0,
+            max_dsp: None,
+            max_bram: None,
+            max_growth: 32,
+        }
+    }
+}
+
+pub struct Planner {
+    setting: Setting,
+    rewrites: Rewrites,
+    pub limits: Limits,
+    /// `None` for a processor.
+    model: Option<Model>,
+    /// What the search minimises.
+    pub(crate) cost: Box<dyn Cost>,
+}
+
+/// Schedules a function for the least of a cost. It is told whether it may join nests.
+pub type Scheduling<'a> = &'a dyn Fn(&mut Function, &dyn Cost, bool) -> Report;
+
+/// One function on its way through the rewrites.
+struct Work<'a> {
+    planner: &'a Planner,
+    rewriter: Rewriter<'a>,
+    estimator: Estimator<'a>,
+    remarks: Vec<Remark>,
+}
+
+struct Candidate {
+    function: Function,
+    report: Report,
+    estimate: Estimate,
+}
+
+impl Planner {
+    pub fn new(
+        setting: Setting,
+        device: &Device,
+        calibration: Option<Calibration>,
+        rewrites: Rewrites,
+    ) -> Self {
+        let model = Model::of(setting.target, calibration, device);
+        let cost: Box<dyn Cost> = match (setting.objective, &model) {
+            (Objective::Points, _) => Box::new(Points { setting, borders: Borders::Peeled }),
+            (Objective::Latency, None) => Box::new(crate::cpu::Processor),
+            (Objective::Latency, Some(model)) => Box::new(model.anticipating(rewrites)),
+        };
+        Self { setting, rewrites, limits: Limits::default(), model, cost }
+    }
+
+    /// The cost of code that has been through the rewrites.
+    pub fn final_cost(&self) -> &dyn Cost {
+        match (self.setting.objective, &self.model) {
+            (Objective::Latency, Some(model)) => model,
+            _ => &*self.cost,
+        }
+    }
+
+    /// Schedules and rewrites `function`. With no `schedule`, its loops keep their order.
+    pub fn optimise(
+        &self,
+        function: &mut Function,
+        calls: &Calls,
+        schedule: Option<Scheduling>,
+    ) -> Report {
+        if self.setting.objective == Objective::Points {
+            return schedule
+                .map(|schedule| schedule(function, &*self.cost, true))
+                .unwrap_or_default();
+        }
+        let budget = Budget::new(self, &self.estimate(function));
+        let (mut candidates, mut written) = (Vec::new(), Report::default());
+        if let Some(schedule) = schedule {
+            let mut scheduled = function.clone();
+            let report = schedule(&mut scheduled, &*self.cost, true);
+            written = report.withdrawn("the nests cost less as written, once they are unrolled and their values kept in registers");
+            let mut schedules = vec![(scheduled, report)];
+            schedules.extend(self.alternatives(function, calls, schedule));
+            schedules.retain(|(_, report)| report.changed);
+            let mut seen = Vec::new();
+            schedules.retain(|(_, report)| {
+                let key = (report.distributed, report.decisions());
+                !seen.contains(&key) && {
+                    seen.push(key);
+                    true
+                }
+            });
+            candidates.extend(
+                schedules
+                    .into_iter()
+                    .map(|(it, report)| self.rewritten(it, report, function, calls, &budget)),
+            );
+        }
+        // A processor gains from fusion in ways that later rewrites do not change.
+        if self.model.is_some() || candidates.is_empty() {
+            candidates
+                .insert(0, self.rewritten(function.clone(), written, function, calls, &budget));
+        }
+        let rank = |it: &Candidate| (!budget.admits(&it.estimate), it.estimate.score());
+        let best = candidates
+            .into_iter()
+            .reduce(|best, next| if rank(&next) < rank(&best) { next } else { best });
+        let best = best.expect("the input is a candidate");
+        *function = best.function;
+        best.report
+    }
+
+    /// Schedules and rewrites `function` with no other candidate, as when stored decisions are replayed.
+    pub fn replay(
+        &self,
+        function: &mut Function,
+        calls: &Calls,
+        distributes: bool,
+        schedule: Scheduling,
+    ) -> Report {
+        let (budget, mut scheduled) =
+            (Budget::new(self, &self.estimate(function)), function.clone());
+        let remarks =
+            if distributes { distribute(&mut scheduled, calls, self.limits) } else { Vec::new() };
+        let report = schedule(&mut scheduled, &*self.cost, true).after_distribution(remarks);
+        if self.setting.objective == Objective::Points {
+            *function = scheduled;
+            return report;
+        }
+        let replayed = self.rewritten(scheduled, report, function, calls, &budget);
+        *function = replayed.function;
+        replayed.report
+    }
+
+    /// The schedule of the distributed nests; one that joins none, since apart they may unroll further; and
+    /// for Bambu the one with the fewest points.
+    fn alternatives(
+        &self,
+        input: &Function,
+        calls: &Calls,
+        schedule: Scheduling,
+    ) -> Vec<(Function, Report)> {
+        if self.model.is_none()
+            || input.blocks.iter().map(|block| count(&block.nodes)).sum::<usize>()
+                > ALTERNATIVE_NODES
+        {
+            return Vec::new();
+        }
+        let mut parted = input.clone();
+        let remarks = if self.rewrites.distribute {
+            distribute(&mut parted, calls, self.limits)
+        } else {
+            Vec::new()
+        };
+        // Windows and forwarding take most of a stencil's accesses away, which Bambu's forecast does not foresee.
+        let points = Points {
+            setting: Setting { objective: Objective::Points, ..self.setting },
+            borders: self.cost.borders(),
+        };
+        let attempts: [(&dyn Cost, bool, bool); 3] = [
+            (&*self.cost, true, !remarks.is_empty()),
+            (&*self.cost, false, self.rewrites.unroll || self.rewrites.jam),
+            (&points, true, self.setting.target == Target::Bambu),
+        ];
+        let scheduled = |(cost, joins, _): (&dyn Cost, bool, bool)| {
+            let mut function = parted.clone();
+            let report = schedule(&mut function, cost, joins).after_distribution(remarks.clone());
+            (function, report)
+        };
+        attempts.into_iter().filter(|it| it.2).map(scheduled).collect()
+    }
+
+    fn estimate(&self, function: &Function) -> Estimate {
+        let nodes: Vec<Node> =
+            function.blocks.iter().flat_map(|block| block.nodes.clone()).collect();
+        Estimator { model: self.model.as_ref(), indices: &Indices::of(function) }
+            .whole(&nodes, &function.values)
+    }
+
+    fn rewritten(
+        &self,
+        mut function: Function,
+        mut report: Report,
+        input: &Function,
+        calls: &Calls,
+        budget: &Budget,
+    ) -> Candidate {
+        let stages: [fn(&mut Work, &mut Function, Budget); 3] =
+            [storage::choose, unrolling::choose, finish::reshape];
+        for stage in stages {
+            // Each stage is given analyses that have seen what the one before it made.
+            let (memory, indices, budget) = (
+                Memory::of(&function, calls),
+                Indices::of(&function),
+                budget.spent(&self.estimate(&function)),
+            );
+            let mut values = std::mem::take(&mut function.values);
+            let rewriter = Rewriter::new(&mut values, &memory, self.rewrites.forward);
+            let estimator = Estimator { model: self.model.as_ref(), indices: &indices };
+            let mut work = Work { planner: self, rewriter, estimator, remarks: Vec::new() };
+            stage(&mut work, &mut function, budget);
+            report.changed |= work.remarks.iter().any(|remark| remark.kind != RemarkKind::Limit);
+            report.remarks.append(&mut work.remarks);
+            function.values = values;
+        }
+        let estimate = self.estimate(&function);
+        if self.setting.target == Target::Vitis && self.rewrites.pipeline {
+            finish::direct_pipelines(&mut function, input, &estimate);
+        }
+        Candidate { function, report, estimate }
+    }
+}
+
+impl Work<'_> {
+    fn order(&self, nodes: &mut Vec<Node>, known: &Known) {
+        if self.planner.setting.target == Target::Bambu && self.planner.rewrites.forward {
+            self.rewriter.loads_first(nodes, known);
+        }
+    }
+
+    /// Gives the function those of the rewriter's constants and buffers that it uses.
+    fn declare(&mut self, function: &mut Function) {
+        let (mut entry, mut used) = (self.rewriter.take_entry(), rustc_hash::FxHashSet::default());
+        function.walk(&mut |node| node.for_each_use(&mut |value| _ = used.insert(value)));
+        entry.retain(|node| node.results().iter().any(|result| used.contains(*result)));
+        function.blocks[0].nodes.splice(0..0, entry);
+    }
+}

@@ -1,0 +1,166 @@
+//! What the loops and guards around a point imply about its counters.
+//!
+//! A bound on an expression is found by replacing its innermost counter with a bound on that counter,
+//! until a constant is left. That is sound, and complete for boxes and triangles.
+
+use nestfuse_program::{Atom, Condition, Expr, Loop, Operator, ValueId};
+
+/// Larger numbers are not reasoned about, so that no step can wrap.
+const LARGEST: u64 = 1 << 31;
+
+#[derive(Clone, Default)]
+pub struct Known {
+    /// Outermost first.
+    counters: Vec<ValueId>,
+    /// Expressions that are not negative, each with the position of its innermost term.
+    facts: Vec<(Expr, usize)>,
+}
+
+/// The conditions under which a loop's counter is within its bounds.
+pub fn range_of(affine: &Loop) -> Vec<Condition> {
+    let above = affine.lower.iter().map(|first| Expr::from(affine.counter) - first.clone());
+    let below = affine.upper.iter().map(|end| end.clone() - affine.counter - 1);
+    above.chain(below).map(Condition::at_least_zero).collect()
+}
+
+/// The condition that holds just where `conditions` do not, if one says that.
+pub fn negation(conditions: &[Condition]) -> Option<Condition> {
+    match conditions {
+        [Condition { expr, equality: false }] => Some(Condition::at_least_zero(-expr.clone() - 1)),
+        _ => None,
+    }
+}
+
+/// `conditions` as expressions that are not negative.
+pub fn inequalities(conditions: &[Condition]) -> impl Iterator<Item = Expr> {
+    conditions
+        .iter()
+        .flat_map(|it| it.equality.then(|| -it.expr.clone()).into_iter().chain([it.expr.clone()]))
+}
+
+impl Known {
+    /// What is known in a loop's body.
+    pub fn within(&self, affine: &Loop) -> Self {
+        let mut range = range_of(affine);
+        if let Some((first, trips @ 1..LARGEST)) = affine.constant_range() {
+            let last = Expr::from(affine.step) * (trips as i64 - 1) + first;
+            range = [Expr::from(affine.counter) - first, last - affine.counter]
+                .map(Condition::at_least_zero)
+                .into();
+        }
+        self.counting(affine.counter).given(&range)
+    }
+
+    /// With one more counter, of which nothing is known yet.
+    pub fn counting(&self, counter: ValueId) -> Self {
+        Self { counters: [&self.counters[..], &[counter]].concat(), facts: self.facts.clone() }
+    }
+
+    pub fn given(&self, conditions: &[Condition]) -> Self {
+        let usable = inequalities(conditions).filter(|expr| expr.is_affine_within(LARGEST));
+        let new = usable.filter_map(|expr| self.innermost(&expr).map(|at| (expr, at)));
+        Self {
+            counters: self.counters.clone(),
+            facts: self.facts.iter().cloned().chain(new).collect(),
+        }
+    }
+
+    fn innermost(&self, expr: &Expr) -> Option<usize> {
+        let depth = |atom: &Atom| match atom {
+            Atom::Value(value) => self.counters.iter().position(|it| it == value),
+            Atom::Binary(_, left, _) => {
+                self.counters.iter().rposition(|&counter| left.mentions(|it| it == counter))
+            }
+        };
+        (0..expr.terms().len()).max_by_key(|&at| depth(&expr.terms()[at].0))
+    }
+
+    pub fn least(&self, expr: &Expr) -> Option<i64> {
+        if !expr.is_affine_within(LARGEST) {
+            return None;
+        }
+        let Some(at) = self.innermost(expr) else { return Some(expr.constant) };
+        let (atom, factor) = &expr.terms()[at];
+        let by_facts = self.facts.iter().filter_map(|(fact, at)| {
+            let (theirs, by) = &fact.terms()[*at];
+            let times =
+                (theirs == atom && factor % by == 0).then(|| factor / by).filter(|&it| it > 0)?;
+            self.least(&(expr.clone() - fact.clone() * times))
+        });
+        let by_range = self.end_of(atom, *factor < 0).and_then(|end| {
+            self.least(&(expr.clone() + (Expr::from(end) - atom.clone()) * *factor))
+        });
+        by_facts.chain(by_range).max()
+    }
+
+    /// The least or the greatest value of a remainder or a quotient.
+    fn end_of(&self, atom: &Atom, greatest: bool) -> Option<i64> {
+        match atom {
+            Atom::Binary(Operator::Mod, _, by) => Some(if greatest { by.constant - 1 } else { 0 }),
+            Atom::Binary(Operator::FloorDiv, left, by) => Some(
+                if greatest { self.greatest(left) } else { self.least(left) }?
+                    .div_euclid(by.constant),
+            ),
+            _ => None,
+        }
+    }
+
+    pub fn greatest(&self, expr: &Expr) -> Option<i64> {
+        self.least(&-expr.clone()).map(|least| -least)
+    }
+
+    /// The one value that `expr` can have here.
+    pub fn constant(&self, expr: &Expr) -> Option<i64> {
+        self.least(expr).filter(|&least| self.greatest(expr) == Some(least))
+    }
+
+    pub fn holds(&self, condition: &Condition) -> bool {
+        inequalities(std::slice::from_ref(condition))
+            .all(|it| self.least(&it).is_some_and(|least| least >= 0))
+    }
+
+    pub fn implies(&self, conditions: &[Condition]) -> bool {
+        conditions.iter().all(|condition| self.holds(condition))
+    }
+
+    pub fn refutes(&self, condition: &Condition) -> bool {
+        inequalities(std::slice::from_ref(condition))
+            .any(|it| self.greatest(&it).is_some_and(|most| most < 0))
+    }
+
+    pub fn differ(&self, one: &Expr, other: &Expr) -> bool {
+        if one.terms() == other.terms() {
+            return one.constant != other.constant;
+        }
+        self.refutes(&Condition { expr: one.clone() - other.clone(), equality: true })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const N: ValueId = ValueId(0);
+    const J: ValueId = ValueId(1);
+    const I: ValueId = ValueId(2);
+
+    fn over(counter: ValueId, lower: impl Into<Expr>, upper: impl Into<Expr>) -> Loop {
+        Loop::new(counter, vec![lower.into()], vec![upper.into()], Vec::new())
+    }
+
+    #[test]
+    fn a_triangle_with_a_symbolic_side_is_bounded_through_its_outer_loop() {
+        let known = Known::default().within(&over(I, 1, N)).within(&over(J, 0, I));
+        assert_eq!(known.least(&(Expr::from(N) - J)), Some(2));
+        assert!(
+            known.differ(&I.into(), &J.into()) && !known.differ(&I.into(), &(Expr::from(J) + 1))
+        );
+        assert_eq!(known.greatest(&J.into()), None);
+    }
+
+    #[test]
+    fn a_stepped_loop_ends_at_its_last_iteration() {
+        let known = Known::default().within(&Loop { step: 4, ..over(I, 1, 11) });
+        assert_eq!(known.greatest(&I.into()), Some(9));
+    }
+}

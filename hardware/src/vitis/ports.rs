@@ -1,0 +1,66 @@
+//! The cycles that an iteration needs for its accesses, since each bank of an array has two ports.
+//!
+//! Two accesses are taken to be in different banks only if that shows in their constants: the tool
+//! does no better.
+
+use nestfuse_program::{Access, Expr, ValueId};
+
+pub const PORTS: usize = 2;
+const MAX_BANKS: i64 = 16;
+
+fn gcd(one: i64, other: i64) -> i64 {
+    if other == 0 { one.saturating_abs() } else { gcd(other, one % other) }
+}
+
+/// The greatest number, a divisor of `within` unless that is 0, modulo which a dimension's subscripts are constants.
+fn period(accesses: &[&Access], dimension: usize, within: i64) -> i64 {
+    let factors =
+        accesses.iter().flat_map(|it| it.subscripts[dimension].terms()).map(|(_, factor)| *factor);
+    factors.fold(within, gcd)
+}
+
+/// The most of `accesses`, all of one array, that may fall in one of its banks.
+pub fn busiest(accesses: &[&Access], banks: &[i64]) -> usize {
+    let periods: Vec<i64> =
+        banks.iter().enumerate().map(|(at, &banks)| period(accesses, at, banks)).collect();
+    let bank = |access: &&Access| -> Vec<i64> {
+        access
+            .subscripts
+            .iter()
+            .zip(&periods)
+            .map(|(it, period)| it.constant.rem_euclid(*period))
+            .collect()
+    };
+    let mut each: Vec<Vec<i64>> = accesses.iter().map(bank).collect();
+    each.sort_unstable();
+    each.chunk_by(|one, other| one == other).map(<[_]>::len).max().unwrap_or(0)
+}
+
+/// The fewest banks in each dimension that relieve the ports as far as any do; `None` if none do.
+pub fn wanted_banks(accesses: &[&Access], shape: &[i64]) -> Option<Vec<i64>> {
+    let mut banks = vec![1; shape.len()];
+    for dimension in (0..shape.len()).rev() {
+        let (period, room) =
+            (period(accesses, dimension, 0), MAX_BANKS / banks.iter().product::<i64>());
+        let load = |&count: &i64| {
+            banks[dimension] = count;
+            busiest(accesses, &banks).div_ceil(PORTS)
+        };
+        banks[dimension] =
+            (1..=room.min(shape[dimension])).filter(|it| period % it == 0).min_by_key(load)?;
+    }
+    banks.iter().any(|&it| it > 1).then_some(banks)
+}
+
+/// Whether two accesses of one array differ only by constants along `counters`, so that one window can serve both.
+pub fn are_alike(one: &Access, other: &Access, counters: &[ValueId]) -> bool {
+    let is_near = |(ours, theirs): (&Expr, &Expr)| {
+        ours.terms() == theirs.terms()
+            && (ours.constant == theirs.constant || ours.mentions(|it| counters.contains(&it)))
+    };
+    let moves =
+        |counter: &ValueId| one.subscripts.iter().any(|it| it.mentions(|value| value == *counter));
+    one == other
+        || counters.first().is_some_and(moves)
+            && one.subscripts.iter().zip(&other.subscripts).all(is_near)
+}

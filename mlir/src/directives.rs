@@ -1,0 +1,59 @@
+//! The `nestfuse.*` attributes: what the user tells the pass, and what the pass tells an HLS tool.
+
+use melior::{
+    Context,
+    ir::{
+        Attribute, OperationRef,
+        attribute::{ArrayAttribute, IntegerAttribute},
+        operation::OperationLike,
+        r#type::IntegerType,
+    },
+};
+use nestfuse_program::{Directives, Type};
+
+use crate::raw::ir;
+
+/// On a loop or a function: leave it as it is.
+pub const KEEP: &str = "nestfuse.keep";
+/// On an innermost loop: its initiation interval.
+pub const PIPELINE: &str = "nestfuse.pipeline";
+/// On an allocation or an argument: the cyclic partition factor of each dimension.
+pub const PARTITION: &str = "nestfuse.partition";
+
+const MAX_BANKS: i64 = 1024;
+
+pub fn number(attribute: Attribute) -> Option<i64> {
+    ir::numbers(attribute)?.first().copied()
+}
+
+pub fn read_directives(operation: OperationRef) -> Directives {
+    let interval =
+        operation.attribute(PIPELINE).ok().and_then(number).and_then(|it| u16::try_from(it).ok());
+    Directives {
+        keep: operation.has_attribute(KEEP),
+        pipeline: interval.filter(|&it| it > 0).map(u32::from),
+    }
+}
+
+/// `None` unless it gives a sensible factor for each dimension of `array`.
+pub fn read_banks(attribute: Attribute, array: &Type) -> Option<Vec<i64>> {
+    let factors = ArrayAttribute::try_from(attribute).ok()?;
+    let banks: Vec<i64> =
+        (0..factors.len()).map(|at| number(factors.element(at).ok()?)).collect::<Option<_>>()?;
+    banks.iter().try_fold(1i64, |all, &it| {
+        all.checked_mul(it).filter(|all| (1..=MAX_BANKS).contains(all))
+    })?;
+    (banks.len() == array.as_memref()?.shape.len()).then_some(banks)
+}
+
+pub fn integer(context: &Context, number: i64) -> Attribute<'_> {
+    IntegerAttribute::new(IntegerType::new(context, 64).into(), number).into()
+}
+
+pub fn integers(context: &Context, numbers: impl IntoIterator<Item = i64>) -> Attribute<'_> {
+    ArrayAttribute::new(
+        context,
+        &numbers.into_iter().map(|it| integer(context, it)).collect::<Vec<_>>(),
+    )
+    .into()
+}

@@ -1,0 +1,163 @@
+//! Random programs under random options, each compared with its rewrite by the checker.
+//!
+//! `NESTFUSE_SEEDS=FIRST..END` runs other seeds. With `NESTFUSE_SAMPLE=DIRECTORY`, every hundredth program
+//! and its rewrite are written there, for another judge. A failure is shrunk, and printed as a fixture.
+
+mod choices;
+mod stages;
+mod wild;
+
+use std::{env, fs, path::Path, sync::mpsc, thread, time::Duration};
+
+use nestfuse_mlir::{Pass, Source};
+use nestfuse_verify::{Settings, Verdict, check};
+
+use crate::{SEARCHES, TARGETS, pass};
+use choices::{Choices, shrink};
+
+const SEEDS: &str = "0..2500";
+/// A program that takes this long has hung: most take a few milliseconds.
+const PATIENCE: Duration = Duration::from_secs(300);
+const SWITCHES: [&str; 10] = [
+    "distribute",
+    "forward",
+    "shrink",
+    "windows",
+    "peel",
+    "flatten",
+    "pipeline",
+    "partition",
+    "unroll",
+    "jam",
+];
+
+struct Case {
+    program: String,
+    options: String,
+    /// The seed of random weights, if those are used.
+    weights: Option<u64>,
+}
+
+impl Case {
+    fn of(choices: &mut Choices) -> Self {
+        let (search, target) = (
+            choices.pick(&[&SEARCHES[..], &["none", "policy", "policy"]].concat()),
+            choices.pick(&TARGETS),
+        );
+        let objective = choices.pick(&["latency", "latency", "latency", "points"]);
+        let mut options = format!(
+            "search={search} target={target} objective={objective} budget={} seed={}",
+            choices.pick(&[4, 1, 16]),
+            choices.below(100)
+        );
+        options += choices.pick(&[
+            "",
+            "",
+            " max-area=1.2",
+            " max-area=6",
+            " partition-args=true",
+            " alias-args=true",
+        ]);
+        options.extend(
+            SWITCHES.iter().filter(|_| choices.percent(6)).map(|switch| format!(" {switch}=false")),
+        );
+        let weights = choices.percent(50).then(|| choices.below(1000) as u64);
+        let program =
+            if choices.percent(50) { wild::program(choices) } else { stages::program(choices) };
+        Self { program, options, weights }
+    }
+
+    fn pass(&self) -> Pass {
+        let mut pass = pass(&self.options);
+        self.weights.inspect(|&seed| pass.networks = pass.networks.clone().untrained(seed));
+        pass
+    }
+
+    /// The rewritten text and whether it differs from the input, or what went wrong.
+    fn check(&self) -> Result<(String, bool), String> {
+        let pass = self.pass();
+        let ([before, after], text) = Source::text("random", &self.program)
+            .load_both(&pass)
+            .map_err(|error| error.to_string())?;
+        let function = before.function("kernel").unwrap();
+        let finding = check(&before, &after, function, &Settings::default());
+        if pass.faults() > 0 || finding.verdict > Verdict::Tested || !finding.notes.is_empty() {
+            return Err(format!("{} internal errors; {finding}", pass.faults()));
+        }
+        Ok((text, function.blocks != after.function("kernel").unwrap().blocks))
+    }
+
+    fn fixture(&self) -> String {
+        format!("// OPTIONS: {}\n// WEIGHTS: {:?}\n{}", self.options, self.weights, self.program)
+    }
+}
+
+/// Tells whether the program was rewritten.
+fn run_seed(seed: u64) -> bool {
+    let mut choices = Choices::seeded(seed);
+    let case = Case::of(&mut choices);
+    let (text, rewritten) = case.check().unwrap_or_else(|_| {
+        let small = Case::of(&mut Choices::replaying(&shrink(choices.made, |made| {
+            Case::of(&mut Choices::replaying(made)).check().is_err()
+        })));
+        panic!(
+            "seed {seed} fails: {}\nshrunk, for fixtures/regressions:\n{}",
+            small.check().unwrap_err(),
+            small.fixture()
+        )
+    });
+    if let Some(directory) = env::var_os("NESTFUSE_SAMPLE").filter(|_| seed.is_multiple_of(100)) {
+        fs::write(Path::new(&directory).join(format!("{seed}.mlir")), case.fixture()).unwrap();
+        fs::write(Path::new(&directory).join(format!("{seed}.after")), text).unwrap();
+    }
+    rewritten
+}
+
+#[test]
+fn random_programs_keep_their_results() {
+    let seeds = env::var("NESTFUSE_SEEDS").unwrap_or(SEEDS.to_owned());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let (seeds, (sender, results)) =
+        (first.parse::<u64>().unwrap()..end.parse().unwrap(), mpsc::channel());
+    let all = seeds.clone();
+    thread::spawn(move || all.into_iter().try_for_each(|seed| sender.send(run_seed(seed))));
+    let outcome = |seed: u64| {
+        results
+            .recv_timeout(PATIENCE)
+            .unwrap_or_else(|cause| panic!("seed {seed} failed or hung: {cause}"))
+    };
+    let (count, rewritten) =
+        (seeds.end - seeds.start, seeds.filter(|&seed| outcome(seed)).count() as u64);
+    eprintln!("{rewritten} of {count} random programs were rewritten");
+    assert!(2 * rewritten > count);
+}
+
+#[test]
+fn programs_that_once_failed_keep_their_results() {
+    for source in crate::all_in("regressions") {
+        let program = String::from_utf8(source.bytes).unwrap();
+        let line = |label: &str| {
+            program.lines().find_map(|line| line.strip_prefix(label)).unwrap().to_owned()
+        };
+        let (options, weights) = (
+            line("// OPTIONS: "),
+            line("// WEIGHTS: ").trim_matches(|it: char| !it.is_ascii_digit()).parse().ok(),
+        );
+        assert_eq!(Case { program, options, weights }.check().err(), None, "{}", source.name);
+    }
+}
+
+#[test]
+fn a_failure_shrinks_to_a_small_program() {
+    let program = |made: &[u32]| Case::of(&mut Choices::replaying(made)).program;
+    let fails = |made: &[u32]| program(made).contains("func.call");
+    let made = |seed: u64| {
+        let mut choices = Choices::seeded(seed);
+        Case::of(&mut choices);
+        choices.made
+    };
+    let large =
+        (0..).map(made).find(|made| fails(made) && program(made).lines().count() > 100).unwrap();
+    let small = shrink(large, fails);
+    assert!(fails(&small) && program(&small).lines().count() < 30, "{}", program(&small));
+}
