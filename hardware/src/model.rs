@@ -12,6 +12,7 @@ use crate::{
     Calibration, Device, Figure, Resources, Rewrites, SEARCH_EFFORT, Term, Terms, bambu,
     flow::{Flow, Piece, Unit},
     resources::block_rams,
+    rewrite::without_unread,
     vitis,
 };
 
@@ -136,6 +137,7 @@ impl Model {
         sizes: &Sizes,
         effort: u32,
     ) -> Analysis {
+        let nodes = &*without_unread(nodes, values);
         let merged = (self.calibration.target == Target::Bambu).then(|| bambu::merged(nodes));
         let nodes = merged.as_deref().unwrap_or(nodes);
         let profile = Profile::of(nodes, indices, sizes, effort);
@@ -233,10 +235,12 @@ impl Analysis {
                 Unit::Multiply => Term::Multipliers,
                 Unit::Divide => Term::Dividers,
                 Unit::Load | Unit::Store => Term::Accesses,
+                // For Bambu these are emitted as integer logic, which no two share.
+                Unit::FloatCompare if target == Target::Bambu => Term::FloatComparators,
                 _ => Term::FloatOperations,
             };
             self.terms[term] += 1.0;
-            if task.unit.is_float() {
+            if term == Term::FloatOperations {
                 let unit = if task.unit == Unit::FloatSubtract && target != Target::Bambu {
                     Unit::FloatAdd
                 } else {

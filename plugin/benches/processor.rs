@@ -96,7 +96,11 @@ fn main() {
     fs::write(directory.path().join("driver.c"), DRIVER).unwrap();
     let headings = VARIANTS.map(|(name, _)| format!("{name}: nests | 1 thread | 2 threads"));
     println!("| Kernel | {} |\n|---|{}", headings.join(" | "), "--:|".repeat(9));
-    for name in KERNELS {
+    let wanted: Vec<String> =
+        std::env::args().filter(|word| KERNELS.contains(&word.as_str())).collect();
+    for name in
+        KERNELS.into_iter().filter(|name| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
         let text =
             fs::read_to_string(host::root().join(format!("fixtures/kernels/{name}.mlir"))).unwrap();
         // All variants are told what nestfuse assumes: that the arguments do not overlap.

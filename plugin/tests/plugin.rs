@@ -101,6 +101,36 @@ fn threads_do_not_change_the_output() {
     );
 }
 
+#[test]
+fn a_switch_needs_no_value_and_the_statistics_flag_is_heeded() {
+    let output = run(
+        "nest-fuse{verify target=bambu}",
+        &root().join("fixtures/kernels/blur.mlir"),
+        &["--remarks-filter=nest-fuse", "--mlir-pass-statistics"],
+    );
+    assert!(
+        text(&output.stderr).contains("proved equal for all data")
+            && text(&output.stderr).contains("2 nests-modelled"),
+        "{}",
+        text(&output.stderr)
+    );
+}
+
+#[test]
+fn another_llvm_is_told_that_it_is_the_wrong_one() {
+    let output = Command::new("mlir-opt-19")
+        .arg(format!("--load-pass-plugin={}", plugin().display()))
+        .arg("--pass-pipeline=builtin.module(nest-fuse)")
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    assert!(
+        output.status.code() == Some(1)
+            && text(&output.stderr).contains("load it into mlir-opt-22"),
+        "{output:?}"
+    );
+}
+
 /// libLLVM exports Polly's isl, and mixing the two copies crashes.
 #[test]
 fn its_isl_is_private() {
@@ -135,7 +165,7 @@ fn the_shared_judge_finds_no_difference() {
             .unwrap();
         assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
     };
-    for options in ["objective=points", "target=bambu", "target=cpu"] {
+    for options in ["objective=points", "target=vitis", "target=bambu", "target=cpu"] {
         judge(options, [files(&shared.join("kernels")), files(&shared.join("hazards"))].concat());
     }
     let light = public

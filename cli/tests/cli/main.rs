@@ -1,10 +1,17 @@
 //! The `nestfuse` command, as a user runs it.
 
+mod ecosystem;
 mod emit;
 mod estimate;
+mod explain;
+mod gate;
 mod import;
 mod opt;
+mod page;
+mod parsers;
+mod schedule;
 mod tools;
+mod verify;
 
 use std::{
     ffi::OsStr,
@@ -38,6 +45,10 @@ fn nestfuse<P: AsRef<OsStr>>(words: &str, paths: impl IntoIterator<Item = P>) ->
     let mut command = Command::new(env!("CARGO_BIN_EXE_nestfuse"));
     command.args(words.split_whitespace()).args(paths);
     command
+}
+
+fn mlir_opt() -> Command {
+    Command::new(concat!(env!("MLIR_SYS_220_PREFIX"), "/bin/mlir-opt"))
 }
 
 trait Expect {

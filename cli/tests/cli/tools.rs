@@ -172,3 +172,23 @@ fn real_bambu_simulates_both_languages() {
         assert_eq!(kernel["after"]["dsp"], 3, "the float multiplier's");
     }
 }
+
+#[test]
+fn tuning_writes_the_candidate_that_the_tool_finds_fastest() {
+    let bench = Bench::new();
+    let (winner, table) = bench.vitis("tune --candidates 12 -j 2", &["blur"]).exits(0);
+    let rows: Vec<&str> = table.lines().skip(1).collect();
+    assert!(
+        rows.len() > 3
+            && rows.len() == bench.runs()
+            && rows[0].contains("2000")
+            && rows[0].ends_with("the input"),
+        "{table}"
+    );
+    assert!(
+        rows.iter().any(|row| row.trim_start().starts_with("1000") && row.ends_with("winner")),
+        "{table}"
+    );
+    assert_eq!(winner.matches("nestfuse.pipeline").count(), 1);
+    assert!(nestfuse("tune", [fixture("kernels/blur.mlir")]).exits(2).1.contains("--tool bambu"));
+}

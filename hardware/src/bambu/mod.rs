@@ -12,7 +12,7 @@ use nestfuse_schedule::{
     cost::{Arrangement, Price, Pricing, Target},
     search::{Extent, Orientation, Placement, cells, members},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     Analysis, Body, Model, Term, Terms,
@@ -23,6 +23,8 @@ use block::Block;
 
 /// The blocks before and after a loop within another take a state each.
 const STATES_AROUND_A_LOOP: f64 = 2.0;
+/// Peeled copies take area that unrolling would have used, so the cycles grow by this power of their number.
+const CROWDING: f64 = 0.2;
 
 pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
     let mut walker = Walker { reader, analysis: Analysis::default() };
@@ -146,7 +148,11 @@ impl Pricing for Forecast {
         let statements: Vec<usize> = members(arrangement.statements).collect();
         let innermost = Extent::hull(arrangement.extents).innermost();
         let (mut terms, mut least) = (Terms::default(), Terms::default());
+        let (mut copies, mut seen) = (0, FxHashSet::default());
         cells(arrangement.extents, innermost + 1, &mut |cell| {
+            if seen.insert(cell.members) {
+                copies += cell.members.count_ones();
+            }
             let present = members(cell.members).map(|it| statements[it]);
             let loops = cell.points > cell.rows;
             let (states, hoists) = self.block((
@@ -160,8 +166,10 @@ impl Pricing for Forecast {
             terms[Term::Hoists] += entries * f64::from(hoists);
             least[Term::States] += 0.5 * cell.points;
         });
+        let crowding = (f64::from(copies) / statements.len() as f64).max(1.0).powf(CROWDING);
         Price {
-            cost: self.model.calibration.cycles(&terms),
+            cost: self.model.calibration.cycles(&terms)
+                * if self.model.outlook.is_some_and(|it| it.unroll) { crowding } else { 1.0 },
             floor: self.model.calibration.cycles(&least),
         }
     }

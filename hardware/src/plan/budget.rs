@@ -9,7 +9,7 @@ use crate::{Model, Resources, model::FloatUnits};
 
 /// Of the growth that `max-area` allows, Bambu's designs are planned to take this share: the area
 /// estimate errs, and the limit should hold for the real figure.
-const BAMBU_CAUTION: f64 = 0.65;
+const BAMBU_CAUTION: f64 = 0.66;
 
 #[derive(Clone)]
 pub struct Budget<'a> {

@@ -13,7 +13,9 @@ const EFFORT: u32 = 300;
 /// The cycles that an access, and a byte of a temporary, are taken to be worth. They are small: they
 /// decide between codes that the tool would run equally fast.
 const ACCESS_WORTH: f64 = 0.001;
-const BYTE_WORTH: f64 = 0.15;
+const BYTE_WORTH: f64 = 0.01;
+/// Bambu's area leaves out the bits of a memory, so nothing else would speak for a line buffer there.
+const BYTE_WORTH_IN_BAMBU: f64 = 0.3;
 /// For Vitis, code between the levels of a nest must save this share, since older versions do not flatten it.
 const IMPERFECTION: f64 = 0.02;
 /// Cycles at an interval above 1 count this much more: at the same rate, the shorter body is the better design.
@@ -70,8 +72,9 @@ impl Estimator<'_> {
         });
         let bytes: f64 = held.iter().filter_map(|&array| values[array].as_memref()?.bytes()).sum();
         let profile = Profile::of(nodes, self.indices, sizes, EFFORT);
-        let mut handicap =
-            ACCESS_WORTH * runs * accesses(nodes, &profile.runs) + BYTE_WORTH * bytes;
+        let is_bambu = self.model.is_some_and(|model| model.calibration.target == Target::Bambu);
+        let mut handicap = ACCESS_WORTH * runs * accesses(nodes, &profile.runs)
+            + bytes * if is_bambu { BYTE_WORTH_IN_BAMBU } else { BYTE_WORTH };
         let Some(model) = self.model else {
             let cycles = runs * Processor.of_code(nodes, values, self.indices, sizes);
             return Estimate { cycles, handicap, ..Estimate::default() };

@@ -30,6 +30,11 @@ pub use finish::under_vitis_defaults;
 
 /// A larger function is scheduled only once.
 const ALTERNATIVE_NODES: usize = 600;
+/// For Bambu, what windows and peeling spend is not there for unrolling, and which buys more cycles shows
+/// only at the end. So each of these rates is tried; in a larger function, the first alone.
+const THRIFTS: [f64; 3] = [0.45, 0.0, 1.2];
+/// Estimates that differ by less than this share are equal.
+const NOISE: f64 = 0.002;
 
 /// Which rewrites may be made, and what they may spend.
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +99,8 @@ struct Work<'a> {
     rewriter: Rewriter<'a>,
     estimator: Estimator<'a>,
     remarks: Vec<Remark>,
+    /// How sparing the choice of storage is.
+    thrift: f64,
 }
 
 struct Candidate {
@@ -138,7 +145,8 @@ impl Planner {
                 .map(|schedule| schedule(function, &*self.cost, true))
                 .unwrap_or_default();
         }
-        let budget = Budget::new(self, &self.estimate(function));
+        let input = self.estimate(function);
+        let budget = Budget::new(self, &input);
         let (mut candidates, mut written) = (Vec::new(), Report::default());
         if let Some(schedule) = schedule {
             let mut scheduled = function.clone();
@@ -163,14 +171,17 @@ impl Planner {
         }
         // A processor gains from fusion in ways that later rewrites do not change.
         if self.model.is_some() || candidates.is_empty() {
-            candidates
-                .insert(0, self.rewritten(function.clone(), written, function, calls, &budget));
+            candidates.insert(
+                0,
+                self.rewritten(function.clone(), written.clone(), function, calls, &budget),
+            );
         }
-        let rank = |it: &Candidate| (!budget.admits(&it.estimate), it.estimate.score());
-        let best = candidates
-            .into_iter()
-            .reduce(|best, next| if rank(&next) < rank(&best) { next } else { best });
-        let best = best.expect("the input is a candidate");
+        // Smaller buffers may be worth some of the gain, but not a loss.
+        candidates.retain(|it| it.estimate.cycles <= input.cycles * (1.0 + NOISE));
+        if !candidates.iter().any(|it| budget.admits(&it.estimate)) {
+            return written;
+        }
+        let best = best_of(candidates, &budget);
         *function = best.function;
         best.report
     }
@@ -205,10 +216,7 @@ impl Planner {
         calls: &Calls,
         schedule: Scheduling,
     ) -> Vec<(Function, Report)> {
-        if self.model.is_none()
-            || input.blocks.iter().map(|block| count(&block.nodes)).sum::<usize>()
-                > ALTERNATIVE_NODES
-        {
+        if self.model.is_none() || !is_small(input) {
             return Vec::new();
         }
         let mut parted = input.clone();
@@ -244,11 +252,41 @@ impl Planner {
 
     fn rewritten(
         &self,
-        mut function: Function,
-        mut report: Report,
+        function: Function,
+        report: Report,
         input: &Function,
         calls: &Calls,
         budget: &Budget,
+    ) -> Candidate {
+        let competes =
+            self.setting.target == Target::Bambu && (self.rewrites.unroll || self.rewrites.jam);
+        let thrifts = if !competes {
+            &[0.0][..]
+        } else if is_small(input) {
+            &THRIFTS
+        } else {
+            &THRIFTS[..1]
+        };
+        let mut best = best_of(
+            thrifts
+                .iter()
+                .map(|&thrift| self.staged(function.clone(), report.clone(), calls, budget, thrift))
+                .collect(),
+            budget,
+        );
+        if self.setting.target == Target::Vitis && self.rewrites.pipeline {
+            finish::direct_pipelines(&mut best.function, input, &best.estimate);
+        }
+        best
+    }
+
+    fn staged(
+        &self,
+        mut function: Function,
+        mut report: Report,
+        calls: &Calls,
+        budget: &Budget,
+        thrift: f64,
     ) -> Candidate {
         let stages: [fn(&mut Work, &mut Function, Budget); 3] =
             [storage::choose, unrolling::choose, finish::reshape];
@@ -262,18 +300,27 @@ impl Planner {
             let mut values = std::mem::take(&mut function.values);
             let rewriter = Rewriter::new(&mut values, &memory, self.rewrites.forward);
             let estimator = Estimator { model: self.model.as_ref(), indices: &indices };
-            let mut work = Work { planner: self, rewriter, estimator, remarks: Vec::new() };
+            let mut work = Work { planner: self, rewriter, estimator, remarks: Vec::new(), thrift };
             stage(&mut work, &mut function, budget);
             report.changed |= work.remarks.iter().any(|remark| remark.kind != RemarkKind::Limit);
             report.remarks.append(&mut work.remarks);
             function.values = values;
         }
-        let estimate = self.estimate(&function);
-        if self.setting.target == Target::Vitis && self.rewrites.pipeline {
-            finish::direct_pipelines(&mut function, input, &estimate);
-        }
-        Candidate { function, report, estimate }
+        Candidate { estimate: self.estimate(&function), function, report }
     }
+}
+
+fn is_small(function: &Function) -> bool {
+    function.blocks.iter().map(|block| count(&block.nodes)).sum::<usize>() <= ALTERNATIVE_NODES
+}
+
+/// The first of those with the best estimate, within the limits if any is.
+fn best_of(candidates: Vec<Candidate>, budget: &Budget) -> Candidate {
+    let rank = |it: &Candidate| (!budget.admits(&it.estimate), it.estimate.score());
+    candidates
+        .into_iter()
+        .reduce(|best, next| if rank(&next) < rank(&best) { next } else { best })
+        .expect("there is a candidate")
 }
 
 impl Work<'_> {

@@ -16,8 +16,10 @@ use super::{
 };
 use crate::rewrite::{Folding, Peeling, Reach, Temporaries, remove_dead, remove_unread, tally};
 
-/// What is spent here is not there for unrolling, which buys cycles at about this rate.
-const THRIFT_BEFORE_UNROLLING: f64 = 0.45;
+/// Short loops are opened up to so many nodes: a filter's taps, which then form a stencil, and the few
+/// loads with which a peeled border fills a window.
+const TAP_NODES: usize = 160;
+const FILLING_NODES: usize = 10;
 
 /// A nest after some rewrites.
 #[derive(Clone, Default)]
@@ -38,10 +40,7 @@ fn is_nest(node: &Node) -> bool {
 pub fn choose(work: &mut Work, function: &mut Function, budget: Budget) {
     let sites = work.sites(function, is_nest);
     let variants: Vec<Vec<Variant>> = sites.iter().map(|site| work.variants(site)).collect();
-    let (is_bambu, rewrites) =
-        (work.planner.setting.target == Target::Bambu, work.planner.rewrites);
-    let thrift =
-        if is_bambu && (rewrites.unroll || rewrites.jam) { THRIFT_BEFORE_UNROLLING } else { 0.0 };
+    let (is_bambu, thrift) = (work.planner.setting.target == Target::Bambu, work.thrift);
     let estimates: Vec<Vec<&Estimate>> =
         variants.iter().map(|all| all.iter().map(|it| &it.estimate).collect()).collect();
     let chosen = budget.choose(&estimates, Terms { thrift, within_area: is_bambu });
@@ -131,7 +130,7 @@ impl Work<'_> {
         self.settle(&mut start, site);
         let mut opened = start.clone();
         let short = if rewrites.unroll && target != Target::Cpu {
-            self.rewriter.open_short_loops(&mut opened.nodes, known)
+            self.rewriter.open_short_loops(&mut opened.nodes, known, TAP_NODES)
         } else {
             0
         };
@@ -289,6 +288,15 @@ impl Work<'_> {
                 break;
             }
             if std::mem::replace(&mut last, pieces) != pieces {
+                if self.planner.rewrites.unroll
+                    && self.rewriter.open_short_loops(
+                        &mut peeled.nodes,
+                        &site.around.known,
+                        FILLING_NODES,
+                    ) > 0
+                {
+                    self.settle(&mut peeled, site);
+                }
                 peeled.notes.push(format!("{} peeled", counted(pieces, "border")));
                 all.push(peeled);
             }

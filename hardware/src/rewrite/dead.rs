@@ -1,7 +1,11 @@
 //! Removes what no result depends on.
 
-use nestfuse_program::{Kind, Node, Opcode, ValueId, walk};
+use std::borrow::Cow;
+
+use nestfuse_program::{Kind, Node, Opcode, ValueId, Values, walk};
 use rustc_hash::FxHashSet;
+
+use super::Temporaries;
 
 /// Drops the loads, pure nodes, `iter_args`, loops and guards that neither `results` nor memory need.
 pub fn remove_dead(nodes: &mut Vec<Node>, results: &[ValueId]) {
@@ -93,11 +97,29 @@ pub fn remove_unread(nodes: &mut Vec<Node>, temporaries: &FxHashSet<ValueId>) ->
         });
         below || nodes.len() < count
     }
+    let unread = unread(nodes, temporaries);
+    !unread.is_empty() && prune(nodes, &unread)
+}
+
+/// A function's nodes as any HLS tool sees them: without the temporaries that are never read, or what is computed for them.
+pub fn without_unread<'a>(nodes: &'a [Node], values: &Values) -> Cow<'a, [Node]> {
+    let (temporaries, mut nodes) =
+        (Temporaries::of(nodes, &[], values).0.into_keys().collect(), Cow::Borrowed(nodes));
+    if !unread(&nodes, &temporaries).is_empty() {
+        while remove_unread(nodes.to_mut(), &temporaries) {
+            remove_dead(nodes.to_mut(), &[]);
+        }
+    }
+    nodes
+}
+
+/// Those of `temporaries` that `nodes` never load.
+fn unread(nodes: &[Node], temporaries: &FxHashSet<ValueId>) -> FxHashSet<ValueId> {
     let mut unread = temporaries.clone();
     walk(nodes, &mut |node| {
         if let Kind::Load { access, .. } = &node.kind {
             unread.remove(&access.array);
         }
     });
-    !unread.is_empty() && prune(nodes, &unread)
+    unread
 }

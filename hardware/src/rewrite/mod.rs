@@ -22,7 +22,7 @@ mod uses;
 mod window;
 
 pub use contract::Folding;
-pub use dead::{remove_dead, remove_unread};
+pub use dead::{remove_dead, remove_unread, without_unread};
 pub use known::Known;
 pub use peel::Peeling;
 pub use share::share_buffers;

@@ -14,9 +14,7 @@ use super::{Known, Rewriter, looping, map_loops, simplify::is_single};
 /// The lower bounds of a loop, and its upper bounds.
 pub type Bounds = (Vec<Expr>, Vec<Expr>);
 
-/// A loop this short is opened wholly, if that makes no more than so many nodes.
 const SHORT_TRIPS: u64 = 5;
-const SHORT_NODES: usize = 160;
 
 /// The bounds of a loop that runs `factor` iterations at a time, then those of what is left over, if anything.
 pub fn divide(affine: &Loop, factor: i64) -> Option<Vec<Bounds>> {
@@ -87,16 +85,16 @@ impl Rewriter<'_> {
         Some(nodes)
     }
 
-    /// Unrolls wholly each short loop that lies within another, so that a filter's taps become a stencil.
+    /// Unrolls wholly each short loop that lies within another, if that makes no more than `room` nodes.
     /// Gives how many it opened.
-    pub fn open_short_loops(&mut self, nodes: &mut Vec<Node>, known: &Known) -> usize {
+    pub fn open_short_loops(&mut self, nodes: &mut Vec<Node>, known: &Known, room: usize) -> usize {
         let mut opened = 0;
         for node in nodes.iter_mut().filter(|node| node.is_loop()) {
             map_loops(node.bodies_mut()[0], known, &mut |origin, affine, _| {
                 let trips = affine.constant_range().map_or(0, |(_, trips)| trips);
                 let is_short = (2..=SHORT_TRIPS).contains(&trips)
                     && runs_straight(&affine.body)
-                    && trips as usize * count(&affine.body) <= SHORT_NODES;
+                    && trips as usize * count(&affine.body) <= room;
                 let node = looping(origin, affine);
                 let unrolled = is_short.then(|| self.unroll(&node, trips as i64)).flatten();
                 opened += usize::from(unrolled.is_some());

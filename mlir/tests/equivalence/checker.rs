@@ -99,7 +99,7 @@ fn reassociation_differs_for_floats_and_is_only_tested_for_integers() {
 #[test]
 fn a_path_that_depends_on_data_is_tested() {
     let body = "%x = affine.load %a[0] : memref<20xf32>\n%y = affine.load %a[1] : memref<20xf32>\n%c = arith.cmpf olt, %x, %y : f32\nscf.if %c {\naffine.store %x, %b[0] : memref<20xf32>\n}";
-    expect(compare(ARRAYS, body, body), Verdict::Tested, &["depends on data at before:6:1"]);
+    expect(compare(ARRAYS, body, body), Verdict::Tested, &["depends on data at before:7:1"]);
     expect(compare(ARRAYS, body, &body.replace("store %x", "store %y")), Verdict::Different, &[]);
 }
 

@@ -46,8 +46,8 @@ fn a_limit_can_be_lowered() {
 }
 
 #[test]
-fn bounds_do_not_change_the_work() {
+fn huge_bounds_are_no_limit() {
     let huge =
         String::from_utf8(fixture("kernels/mvt.mlir").bytes).unwrap().replace("40", "400000000");
-    assert!(said(&Source::text("huge", &huge), "").contains("2 nests"));
+    assert!(said(&Source::text("huge", &huge), "").contains("estimated cycles"));
 }

@@ -232,7 +232,7 @@ fn account(
     times: &Times,
     sizes: &Sizes,
 ) -> Result<Fusion, IslError> {
-    let (all, depth) = (grouped.group.statements(), times.dimensions() - 1);
+    let (all, depth) = (grouped.group.statements(), times.dimensions().saturating_sub(1));
     let (mut statements, mut moves) = (Vec::new(), Vec::new());
     for (statement, placement) in
         all[times.statements.clone()].iter().zip(times.placements.iter().flatten())

@@ -7,7 +7,7 @@ use crate::{
     remark::{Remark, RemarkKind},
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Report {
     pub remarks: Vec<Remark>,
     /// Whether anything was rewritten.

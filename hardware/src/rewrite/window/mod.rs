@@ -138,14 +138,14 @@ impl Rewriter<'_> {
 
     fn serve(&mut self, stencil: &Stencil, uses: &Uses, inner: &Loop, additions: &mut Additions) {
         let (origin, element) = (uses.all[stencil.members[0].at].origin, &stencil.element);
-        let (lead, mut line_above) = (stencil.lead, None::<Access>);
+        let (lead, mut line_above) = (stencil.lead, None);
         for row in (stencil.last_row()..=lead.row).rev() {
             let in_row = || stencil.members.iter().filter(|it| it.offset.row == row);
             let trailing = in_row().map(|it| it.offset.column).fold(lead.column, i64::min);
             let slots: Vec<Access> = (trailing..=lead.column).map(|_| self.slot(element)).collect();
             let slot = |column: i64| slots[(column - trailing) as usize].clone();
             additions.top.push(Node::store(origin, self.zero(origin, element), slot(lead.column)));
-            let source = line_above.take().map(|line| (line, Vec::new())).or(stencil.entry.clone());
+            let source = line_above.take().or(stencil.entry.clone().filter(|_| row == lead.row));
             additions.top.extend(
                 source.into_iter().flat_map(|(cell, guard)| {
                     self.transfer(origin, cell, slot(lead.column), guard)
@@ -167,40 +167,32 @@ impl Rewriter<'_> {
                     store.guard.clone(),
                 ));
             }
-            if row > stencil.last_row() {
-                let settled = stencil.settled(row, uses);
-                let (written, read) = self.line(origin, element, inner, lead.column - settled);
-                additions.bottom.extend(self.transfer(origin, slot(settled), written, Vec::new()));
-                line_above = Some(read);
+            if let Some((first, last)) =
+                stencil.columns.filter(|(first, last)| row > stencil.last_row() && first <= last)
+            {
+                let line = self.array(Type::array(&[last - first + 1], element.clone()));
+                self.entry.push(Node::alloca(origin, line));
+                let guarded = |column: i64| {
+                    let at = Expr::from(inner.counter) + (column - first);
+                    let within =
+                        [at.clone(), -at.clone() + (last - first)].map(Condition::at_least_zero);
+                    (Access { array: line, subscripts: vec![at] }, within.to_vec())
+                };
+                let (settled, (cell, guard)) =
+                    (stencil.settled(row, uses), guarded(stencil.settled(row, uses)));
+                additions.bottom.extend(self.transfer(origin, slot(settled), cell, guard));
+                line_above = Some(guarded(lead.column));
             }
             for column in trailing..lead.column {
                 additions.bottom.extend(self.transfer(
                     origin,
                     slot(column + 1),
                     slot(column),
-                    Vec::<Condition>::new(),
+                    Vec::new(),
                 ));
             }
             additions.slots.extend(slots.iter().map(|slot| slot.array));
         }
-    }
-
-    /// A new line buffer: the cell that an iteration writes, and the one, `ahead` of it, that it reads.
-    fn line(
-        &mut self,
-        origin: Origin,
-        element: &Type,
-        inner: &Loop,
-        ahead: i64,
-    ) -> (Access, Access) {
-        let (first, trips) = inner.constant_range().expect("rows have a constant length");
-        let array = self.array(Type::array(&[trips as i64 + ahead], element.clone()));
-        self.entry.push(Node::alloca(origin, array));
-        let at = |offset: i64| Access {
-            array,
-            subscripts: vec![Expr::from(inner.counter) - first + offset],
-        };
-        (at(0), at(ahead))
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Stencil {
     pub entry: Option<(Access, Vec<Condition>)>,
     pub margins: Margins,
     pub deferred: Vec<Deferred>,
+    /// The first and the last column, as the inner counter plus an offset, that a lower row reads.
+    pub columns: Option<(i64, i64)>,
 }
 
 pub struct Frame<'f, 'a> {
@@ -201,7 +203,14 @@ impl Frame<'_, '_> {
             }
         }
         let mut stencils = Vec::new();
-        for (rest, members) in groups.into_iter().filter(|(_, members)| members.len() > 1) {
+        // Serving the uses of one cell is forwarding.
+        let is_wanted = |members: &[Member]| {
+            members
+                .iter()
+                .skip(1)
+                .any(|it| self.rewriter.forwards || it.offset != members[0].offset)
+        };
+        for (rest, members) in groups.into_iter().filter(|(_, members)| is_wanted(members)) {
             let subscripts =
                 first.subscripts.iter().zip(rest).map(|(it, rest)| it.clone() + rest).collect();
             let stencil = self.stencil(
@@ -237,8 +246,9 @@ impl Frame<'_, '_> {
             return None;
         }
         let element = self.rewriter.element(base.array)?;
-        let (entry, margins, deferred) = Default::default();
-        let mut stencil = Stencil { base, axes, element, members, lead, entry, margins, deferred };
+        let (entry, margins, deferred, columns) = Default::default();
+        let mut stencil =
+            Stencil { base, axes, element, members, lead, entry, margins, deferred, columns };
         let strangers = self.strangers(&stencil, class);
         if strangers.contains(&true) {
             return None;
@@ -248,6 +258,12 @@ impl Frame<'_, '_> {
             let known = self.known.given(&self.uses.all[read.at].guard);
             let writer = self.writer(&stencil, read, &known);
             stencil.margins = stencil.margins.with(self.margins(&stencil, read, writer, &known));
+            if read.offset.row < writer.unwrap_or(lead).row {
+                let column = Expr::from(self.inner.counter) + read.offset.column;
+                let own = (known.least(&column)?, known.greatest(&column)?);
+                stencil.columns =
+                    Some(stencil.columns.map_or(own, |all| (all.0.min(own.0), all.1.max(own.1))));
+            }
             uncovered
                 .extend(writer.is_none().then(|| stencil.guard_seen_from(lead, read, self.uses)));
         }

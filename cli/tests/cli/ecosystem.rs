@@ -1,0 +1,96 @@
+//! Bytecode, other dialects, colours, statistics, and the commands that describe an installation.
+
+use std::fs;
+
+use crate::{Expect, fixture, mlir_opt, nestfuse};
+
+#[test]
+fn bytecode_goes_in_and_out() {
+    let (directory, blur) = (tempfile::tempdir().unwrap(), fixture("kernels/blur.mlir"));
+    let bytecode = directory.path().join("blur.mlirbc");
+    mlir_opt().arg(&blur).args(["--emit-bytecode", "-o"]).arg(&bytecode).succeeds();
+    assert!(nestfuse("explain", [&bytecode]).succeeds().contains("blur.mlir:4:3"));
+    nestfuse("opt --emit-bytecode -o", [&bytecode, &bytecode]).succeeds();
+    assert_eq!(mlir_opt().arg(&bytecode).succeeds(), nestfuse("opt", [&blur]).succeeds());
+}
+
+#[test]
+fn linalg_is_told_the_passes_that_lower_it_and_scf_that_it_is_too_late() {
+    let (directory, dense) = (tempfile::tempdir().unwrap(), fixture("../examples/dense.mlir"));
+    let lowered = directory.path().join("lowered.mlir");
+    for command in ["opt", "explain"] {
+        let warning = nestfuse(command, [&dense]).exits(0).1;
+        let passes = warning.lines().next().unwrap().split_once("with: mlir-opt ").unwrap().1;
+        mlir_opt()
+            .args(shell_words::split(passes).unwrap())
+            .arg(&dense)
+            .arg("-o")
+            .arg(&lowered)
+            .succeeds();
+    }
+    assert!(
+        nestfuse("report --verify true --format json", [&lowered]).reports(0)[0]["after"]["cycles"]
+            .is_u64()
+    );
+    mlir_opt()
+        .arg("--lower-affine")
+        .arg(fixture("kernels/blur.mlir"))
+        .arg("-o")
+        .arg(&lowered)
+        .succeeds();
+    assert!(nestfuse("opt", [&lowered]).exits(0).1.contains("needs affine loops"));
+}
+
+#[test]
+fn statistics_count_what_was_done() {
+    let printed = nestfuse("opt --statistics true", [fixture("kernels/harris.mlir")]).exits(0).1;
+    assert!(
+        printed.contains("9 nests-scheduled") && printed.contains("8 temporaries-removed"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn a_terminal_gets_colour_unless_it_says_no() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("bad.mlir"), "func.func").unwrap();
+    let coloured = |no_color: &str| {
+        let mut terminal = std::process::Command::new("script");
+        terminal
+            .args(["-qec", "\"$NESTFUSE\" opt bad.mlir", "/dev/null"])
+            .env("NESTFUSE", env!("CARGO_BIN_EXE_nestfuse"));
+        terminal
+            .current_dir(&directory)
+            .env("TERM", "xterm")
+            .env("NO_COLOR", no_color)
+            .exits(2)
+            .0
+            .contains('\x1b')
+    };
+    assert!(coloured("") && !coloured("1"));
+}
+
+#[test]
+fn a_file_past_the_size_limit_is_refused() {
+    assert!(
+        nestfuse("opt --max-file-size 1", ["/dev/zero"])
+            .exits(2)
+            .1
+            .contains("larger than `--max-file-size 1`")
+    );
+}
+
+#[test]
+fn a_command_without_its_plugin_says_how_to_get_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let alone = directory.path().join("nestfuse");
+    duct::cmd!("cp", env!("CARGO_BIN_EXE_nestfuse"), &alone).run().unwrap();
+    let run = |word: &str, code: i32| std::process::Command::new(&alone).arg(word).exits(code);
+    assert!(run("plugin-path", 2).1.contains("ci/package"));
+    let findings = run("doctor", 1).0;
+    assert!(
+        findings.contains("ok      mlir-opt") && findings.contains("FAILED  plugin"),
+        "{findings}"
+    );
+    assert!(nestfuse("doctor --mlir-opt true", [""; 0]).exits(1).0.contains("the plugin needs 22"));
+}

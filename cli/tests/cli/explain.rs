@@ -1,0 +1,87 @@
+//! `nestfuse explain`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::{Expect, fixture, mlir_files, nestfuse};
+
+fn explained(options: &str, file: &std::path::Path) -> Value {
+    serde_json::from_str(&nestfuse(&format!("explain --format json {options}"), [file]).succeeds())
+        .unwrap()
+}
+
+/// For each hazard whose nests stay apart: the cause, and what the line that is named must hold.
+const CAUSES: [(&str, &str, &str); 0] = [];
+
+#[test]
+fn each_hazard_that_is_left_unfused_names_its_cause_and_line() {
+    for file in mlir_files(&fixture("hazards")) {
+        let (name, explanation) =
+            (file.file_stem().unwrap().to_str().unwrap(), explained("", &file));
+        let apart: Vec<&Value> = explanation["functions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|it| it["apart"].as_array().unwrap())
+            .collect();
+        let Some((_, cause, line)) = CAUSES.iter().find(|it| it.0 == name) else {
+            assert!(apart.is_empty(), "{name}: {apart:?}");
+            continue;
+        };
+        let names = |pair: &&Value| {
+            pair["cause"] == *cause
+                && [&pair["place"], &pair["places"][1]]
+                    .iter()
+                    .any(|it| it["source"].as_str().is_some_and(|it| it.contains(line)))
+        };
+        assert!(apart.iter().any(names), "{name}: {apart:#?}");
+    }
+}
+
+#[test]
+fn a_dependence_has_its_array_accesses_and_distance() {
+    let reverse = fixture("../examples/reverse.mlir");
+    let dependence = &explained("", &reverse)["functions"][0]["apart"][0]["dependence"];
+    assert!(
+        dependence["array"] == "%squares"
+            && dependence["kind"] == "flow"
+            && dependence["distance"] == serde_json::json!([[-255, 255]])
+    );
+    let remarks = nestfuse("opt --remarks", [&reverse]).exits(0).1;
+    assert!(
+        remarks.contains("argument 1 is written at") && remarks.contains("distance (-255..255)"),
+        "{remarks}"
+    );
+}
+
+#[test]
+fn a_fusion_has_its_moves_cycles_limits_and_buffers() {
+    let text = nestfuse("explain", [fixture("kernels/blur.mlir")]).succeeds();
+    for part in [
+        "graph: 0 -> 1",
+        "runs at (i0 + 2, i1)",
+        "Estimated cycles: 7910 ->",
+        "at II 2, limited by the two ports of %img",
+        "8064 -> 400 bytes",
+    ] {
+        assert!(text.contains(part), "{part}\n{text}");
+    }
+    let text = nestfuse("explain", [fixture("kernels/mvt.mlir")]).succeeds();
+    assert!(
+        text.contains("limited by a recurrence") && text.contains("its own loops carry: %x1"),
+        "{text}"
+    );
+}
+
+#[test]
+fn graphviz_keeps_names_as_text() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join(r#"a"b\N&lt;.mlir"#);
+    fs::copy(fixture("hazards/nest-in-the-way.mlir"), &file).unwrap();
+    let svg = duct::cmd!("dot", "-Tsvg")
+        .stdin_bytes(nestfuse("explain --format dot", [&file]).succeeds())
+        .read()
+        .unwrap();
+    assert!(svg.contains(r"a&quot;b\N&amp;lt;.mlir") && svg.contains("prevents fusion"), "{svg}");
+}
