@@ -1,52 +1,116 @@
-//! The wall time of the whole mlir-opt process on each kernel, as written and with bounds 1000 times larger.
+//! The wall time and the memory of the whole mlir-opt process: on the kernels, on a whole network, on
+//! long chains, and past each limit.
 
 #[path = "../tests/support/host.rs"]
 mod host;
+#[path = "../tests/support/oversize.rs"]
+mod oversize;
 #[path = "../tests/support/resize.rs"]
 mod resize;
 
-use std::{fs, path::Path, time::Instant};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Instant,
+};
 
-/// The least of five runs, in milliseconds.
-fn time(passes: &str, file: &Path) -> f64 {
+const UPSTREAM: &str = "func.func(affine-loop-fusion)";
+const NETWORK: &str = "../shared/public/scalehls/onnx-mobilenetv2-args.mlir";
+
+/// The least milliseconds of some runs, and the peak megabytes of one. It fails past 2 GB of data.
+fn measure(passes: &str, file: &Path, runs: usize) -> (f64, f64) {
     let once = |_| {
-        let start = Instant::now();
-        assert!(host::mlir_opt(passes).arg(file).output().unwrap().status.success());
-        start.elapsed().as_secs_f64() * 1e3
+        let (host, start) = (host::mlir_opt(passes), Instant::now());
+        let mut capped = Command::new("prlimit");
+        capped
+            .args(["--data=2000000000", "time", "--format=%M"])
+            .arg(host.get_program())
+            .args(host.get_args());
+        let output = capped
+            .arg(file)
+            .args(["--allow-unregistered-dialect", "-o", "/dev/null"])
+            .output()
+            .unwrap();
+        let (elapsed, errors) =
+            (start.elapsed().as_secs_f64() * 1e3, String::from_utf8_lossy(&output.stderr));
+        assert!(output.status.success(), "{errors}");
+        (elapsed, errors.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0)
     };
-    (0..5).map(once).fold(f64::INFINITY, f64::min)
+    (0..runs).map(once).min_by(|one, other| one.0.total_cmp(&other.0)).unwrap()
+}
+
+fn mean_and_worst(figures: &[f64]) -> [f64; 2] {
+    [
+        (figures.iter().map(|it| it.ln()).sum::<f64>() / figures.len() as f64).exp(),
+        figures.iter().copied().fold(0.0, f64::max),
+    ]
+}
+
+fn kernels(write: &dyn Fn(&str, &str) -> PathBuf) {
+    let small = host::files(&host::root().join("fixtures/kernels"));
+    let enlarge = |file: &PathBuf| {
+        write(
+            file.file_name().unwrap().to_str().unwrap(),
+            &resize::resized(&fs::read_to_string(file).unwrap(), |size| size * 1000),
+        )
+    };
+    let large: Vec<_> = small.iter().map(enlarge).collect();
+    let times = |passes: &str, files: &[PathBuf]| -> Vec<f64> {
+        files.iter().map(|file| measure(passes, file, 3).0).collect()
+    };
+    println!(
+        "| Pipeline | Mean | Worst | Over upstream: mean | Worst | Bounds × 1000: mean | Worst |\n|---|{}",
+        "--:|".repeat(6)
+    );
+    let upstream = times(UPSTREAM, &small);
+    for passes in
+        ["", UPSTREAM, "nest-fuse", "nest-fuse{objective=points}", "nest-fuse{target=bambu}"]
+    {
+        let own = if passes == UPSTREAM { upstream.clone() } else { times(passes, &small) };
+        let ratios: Vec<f64> =
+            own.iter().zip(&upstream).map(|(own, theirs)| own / theirs).collect();
+        let [[mean, worst], [ratio, worst_ratio], [large_mean, large_worst]] =
+            [own, ratios, times(passes, &large)].map(|it| mean_and_worst(&it));
+        let name = if passes.is_empty() { "No pass".to_owned() } else { format!("`{passes}`") };
+        println!(
+            "| {name} | {mean:.0} ms | {worst:.0} ms | {ratio:.2}× | {worst_ratio:.2}× | {large_mean:.0} ms | {large_worst:.0} ms |"
+        );
+    }
 }
 
 fn main() {
-    let (kernels, directory) =
-        (host::files(&host::root().join("fixtures/kernels")), tempfile::tempdir().unwrap());
-    let enlarge = |file: &std::path::PathBuf| {
-        let large = directory.path().join(file.file_name().unwrap());
-        fs::write(&large, resize::resized(&fs::read_to_string(file).unwrap(), |size| size * 1000))
-            .unwrap();
-        large
+    let directory = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        let file = directory.path().join(name);
+        fs::write(&file, text).unwrap();
+        file
     };
-    let large: Vec<_> = kernels.iter().map(enlarge).collect();
-    println!(
-        "| Pipeline | Geometric mean | Worst | Bounds × 1000: mean | Worst |\n|---|--:|--:|--:|--:|"
-    );
-    for passes in [
-        "",
-        "func.func(affine-loop-fusion)",
-        "nest-fuse",
-        "nest-fuse{objective=points}",
-        "nest-fuse{target=bambu}",
-        "nest-fuse{search=greedy}",
-    ] {
-        let columns = [&kernels, &large].map(|files| {
-            let times: Vec<f64> = files.iter().map(|file| time(passes, file)).collect();
-            let mean = (times.iter().map(|it| it.ln()).sum::<f64>() / times.len() as f64).exp();
-            format!("{mean:.0} ms | {:.0} ms", times.into_iter().fold(0.0, f64::max))
-        });
-        println!(
-            "| {} | {} |",
-            if passes.is_empty() { "no pass".to_owned() } else { format!("`{passes}`") },
-            columns.join(" | ")
+    kernels(&write);
+    println!("\n| Input | Pipeline | Time | Memory |\n|---|---|--:|--:|");
+    let row = |name: &str, passes: &str, file: &Path, runs: usize| {
+        let (time, memory) = measure(passes, file, runs);
+        println!("| {name} | `{passes}` | {time:.0} ms | {memory:.0} MB |");
+    };
+    for passes in
+        [UPSTREAM, "nest-fuse"].into_iter().filter(|_| host::root().join(NETWORK).exists())
+    {
+        row("MobileNetV2, 148 nests", passes, &host::root().join(NETWORK), 3);
+    }
+    for nests in [100, 1000] {
+        row(
+            &format!("A chain of {nests} nests"),
+            "nest-fuse",
+            &write("chain.mlir", &oversize::chain(nests)),
+            3,
+        );
+    }
+    for (option, options, text) in oversize::inputs() {
+        row(
+            &format!("Past `{option}`, {} lines", text.lines().count()),
+            &format!("nest-fuse{{{options}}}"),
+            &write("past.mlir", &text),
+            1,
         );
     }
 }

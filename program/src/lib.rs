@@ -7,6 +7,7 @@ mod calls;
 mod expr;
 mod function;
 mod indices;
+mod likeness;
 mod memory;
 mod node;
 mod opcode;
@@ -18,6 +19,7 @@ pub use calls::Calls;
 pub use expr::{Atom, Condition, Expr, Operator};
 pub use function::{Function, Global, Module, ValueId, Values};
 pub use indices::Indices;
+pub use likeness::likeness;
 pub use memory::{Memory, Overlap, Place, Touch};
 pub use node::{
     Access, Block, Branch, Carried, Directives, Effects, Extreme, Kind, Loop, Merge, Node,

@@ -28,8 +28,21 @@ fn the_exit_status_is_the_verdict() {
     );
 }
 
-/// Upstream's fusion is known to change the results of these, and of no other fixture.
-const MISCOMPILED: [&str; 0] = [];
+/// Run on a processor, upstream's fusion changes the results of these, and of the hazard with vectors.
+const MISCOMPILED: [&str; 12] = [
+    "fdtd2d",
+    "alias-cast",
+    "alias-reinterpret-cast",
+    "alias-same-array-passed-twice",
+    "call-between-nests",
+    "call-inside-nest",
+    "copy-between-nests",
+    "global-changed-by-call",
+    "nonaffine-load-inside-nest",
+    "producer-updates-in-place",
+    "reduction-start-repeated",
+    "write-after-read-fixed-cell",
+];
 
 #[test]
 fn upstream_output_is_told_apart_from_its_input_just_where_it_differs() {

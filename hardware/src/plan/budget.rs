@@ -7,9 +7,10 @@ use nestfuse_schedule::cost::Target;
 use super::{Estimate, Planner};
 use crate::{Model, Resources, model::FloatUnits};
 
-/// Of the growth that `max-area` allows, Bambu's designs are planned to take this share: the area
-/// estimate errs, and the limit should hold for the real figure.
+/// The area estimate errs, and `max-area` should hold for Bambu's own figure. So its designs are planned
+/// to take this share of the growth that is allowed, less a few multiplexers, which count in a small design.
 const BAMBU_CAUTION: f64 = 0.66;
+const BAMBU_MARGIN: f64 = 130.0;
 
 #[derive(Clone)]
 pub struct Budget<'a> {
@@ -71,10 +72,15 @@ impl<'a> Budget<'a> {
         }
         .spent(input);
         let (total, rewrites) = (budget.total(), &planner.rewrites);
-        let caution = if planner.setting.target == Target::Bambu { BAMBU_CAUTION } else { 1.0 };
+        let (caution, margin) = if planner.setting.target == Target::Bambu {
+            (BAMBU_CAUTION, BAMBU_MARGIN)
+        } else {
+            (1.0, 0.0)
+        };
         let limit =
             |given: Option<u32>, now: f64| given.map_or(f64::INFINITY, |it| now.max(it.into()));
-        budget.area = budget.area_of(total) * (1.0 + caution * (rewrites.max_area - 1.0));
+        let area = budget.area_of(total);
+        budget.area = area + (area * caution * (rewrites.max_area - 1.0) - margin).max(0.0);
         (budget.dsp, budget.bram) =
             (limit(rewrites.max_dsp, total.dsp), limit(rewrites.max_bram, total.bram));
         budget

@@ -71,7 +71,7 @@ impl Estimator<'_> {
             });
         });
         let bytes: f64 = held.iter().filter_map(|&array| values[array].as_memref()?.bytes()).sum();
-        let profile = Profile::of(nodes, self.indices, sizes, EFFORT);
+        let profile = Profile::of(nodes, self.indices, sizes, 1);
         let is_bambu = self.model.is_some_and(|model| model.calibration.target == Target::Bambu);
         let mut handicap = ACCESS_WORTH * runs * accesses(nodes, &profile.runs)
             + bytes * if is_bambu { BYTE_WORTH_IN_BAMBU } else { BYTE_WORTH };

@@ -21,8 +21,7 @@ fn is_nest(node: &Node) -> bool {
 
 pub fn reshape(work: &mut Work, function: &mut Function, _: Budget) {
     let rewrites = work.planner.rewrites;
-    // A flattened array has a view, and so is no longer a temporary: sharing comes first, on stale analyses
-    // that flattening does not use.
+    // A flattened array has a view, and so is no longer a temporary: sharing comes first.
     if rewrites.shrink {
         work.share(function);
     }
@@ -52,7 +51,7 @@ pub fn reshape(work: &mut Work, function: &mut Function, _: Budget) {
 
 impl Work<'_> {
     fn share(&mut self, function: &mut Function) {
-        let values = &*self.rewriter.values;
+        let values = &mut *self.rewriter.values;
         let (temporaries, nodes) =
             (outermost_temporaries(function, values), &mut function.blocks[0].nodes);
         if temporaries.0.len() < 2 {
@@ -60,10 +59,13 @@ impl Work<'_> {
         }
         let mut shared = nodes.clone();
         let gone = share_buffers(&mut shared, &temporaries, values);
-        let cycles = |nodes: &[Node]| self.estimator.whole(nodes, values).cycles;
-        if !gone.is_empty() && cycles(&shared) <= (1.0 + SHARING_ALLOWANCE) * cycles(nodes) {
-            let allocations =
-                nodes.iter().filter(|node| node.allocation().is_some_and(|it| gone.contains(&it)));
+        let is_no_worse = || {
+            let [before, after] = [&*nodes, &shared].map(|it| self.estimator.whole(it, values));
+            after.cycles <= (1.0 + SHARING_ALLOWANCE) * before.cycles
+                && after.own.bram <= before.own.bram
+        };
+        if !gone.is_empty() && is_no_worse() {
+            let allocations = gone.iter().map(|&at| &nodes[at]);
             self.remarks.extend(allocations.map(|it| {
                 RemarkKind::Shrunk.at(
                     it.origin,

@@ -169,8 +169,11 @@ impl Planner {
                     .map(|(it, report)| self.rewritten(it, report, function, calls, &budget)),
             );
         }
-        // A processor gains from fusion in ways that later rewrites do not change.
-        if self.model.is_some() || candidates.is_empty() {
+        // A processor gains from fusion in ways that later rewrites do not change, and a large function
+        // would take twice the time.
+        if self.model.is_some() && is_small(function)
+            || !candidates.iter().any(|it| budget.admits(&it.estimate))
+        {
             candidates.insert(
                 0,
                 self.rewritten(function.clone(), written.clone(), function, calls, &budget),

@@ -2,15 +2,19 @@
 
 use std::{collections::BTreeSet, slice::from_ref};
 
-use nestfuse_program::{Function, Loop, Node, ValueId, count};
+use nestfuse_program::{Function, Loop, Node, ValueId, Values, count, likeness};
 use nestfuse_schedule::{cost::Target, remark::RemarkKind};
+use rustc_hash::FxHashMap;
 
 use super::{
     Budget, Estimate, Work,
     budget::Terms,
     sites::{Site, outermost_temporaries},
 };
-use crate::rewrite::{Reach, Temporaries, is_innermost};
+use crate::{
+    Analysis,
+    rewrite::{Reach, Temporaries, common_banks, is_innermost},
+};
 
 /// The most copies of a body, and the most nodes that they may make.
 const MAX_FACTOR: i64 = 16;
@@ -22,12 +26,14 @@ const ASSUMED_TRIPS: i64 = 64;
 
 #[derive(Clone, Default)]
 struct Variant {
-    nodes: Vec<Node>,
     /// Of jamming, and of unrolling.
     factors: [i64; 2],
     banks: Vec<(ValueId, Vec<i64>)>,
     estimate: Estimate,
 }
+
+/// The ladders of the sites so far, by their likeness, each with the values of the site that it was made for.
+type Ladders = FxHashMap<(u64, u64, Vec<bool>), (Vec<Variant>, Vec<ValueId>)>;
 
 /// The last loop of a perfect nest that holds only innermost loops, or else its innermost loop.
 fn core(node: &Node) -> Option<&Loop> {
@@ -62,15 +68,17 @@ pub fn choose(work: &mut Work, function: &mut Function, budget: Budget) {
         return;
     }
     let (sites, divisible) = (work.sites(function, is_site), work.divisible(function));
+    let mut known = Ladders::default();
     let variants: Vec<Vec<Variant>> =
-        sites.iter().map(|site| work.ladder(site, &divisible, &budget)).collect();
+        sites.iter().map(|site| work.remembered(site, &divisible, &budget, &mut known)).collect();
     let estimates: Vec<Vec<&Estimate>> =
         variants.iter().map(|all| all.iter().map(|it| &it.estimate).collect()).collect();
     let (chosen, mut replacements) =
         (budget.choose(&estimates, Terms { thrift: THRIFT, within_area: true }), Vec::new());
     for ((site, mut variants), at) in sites.iter().zip(variants).zip(chosen) {
-        let (before, Variant { nodes, factors, banks, estimate }) =
+        let (before, Variant { factors, banks, estimate }) =
             (variants[0].estimate.cycles, variants.swap_remove(at));
+        let nodes = (at > 0).then(|| work.unrolled(site, factors)).flatten();
         let steps = ["jammed", "unrolled"]
             .into_iter()
             .zip(factors)
@@ -81,9 +89,10 @@ pub fn choose(work: &mut Work, function: &mut Function, budget: Budget) {
             .collect();
         let message =
             format!("{}: estimated cycles {before:.0} -> {:.0}", notes.join(", "), estimate.cycles);
-        work.remarks.extend((at > 0).then(|| RemarkKind::Unrolled.at(site.node.origin, message)));
+        work.remarks
+            .extend(nodes.is_some().then(|| RemarkKind::Unrolled.at(site.node.origin, message)));
         banks.into_iter().for_each(|(array, banks)| work.partition(array, &banks));
-        replacements.push((at > 0).then_some(nodes));
+        replacements.push(nodes);
     }
     work.replace(function, is_site, replacements);
     work.declare(function);
@@ -116,12 +125,30 @@ impl Work<'_> {
     /// Gives an array enough banks for what it had and for `banks`.
     fn partition(&mut self, array: ValueId, banks: &[i64]) {
         let own = self.rewriter.values.banks.entry(array).or_insert_with(|| banks.to_vec());
-        own.iter_mut().zip(banks).for_each(|(own, wanted)| {
-            *own = (1..)
-                .map(|times| times * *own)
-                .find(|it| it % wanted == 0)
-                .expect("they have a common multiple")
-        });
+        *own = common_banks(own, banks);
+    }
+
+    /// The ladder of a site, or that of an earlier one like it: networks repeat their layers.
+    fn remembered(
+        &mut self,
+        site: &Site,
+        divisible: &BTreeSet<ValueId>,
+        budget: &Budget,
+        known: &mut Ladders,
+    ) -> Vec<Variant> {
+        let (hash, own) = likeness(from_ref(&site.node), self.rewriter.values);
+        let key = (
+            hash,
+            site.around.runs.to_bits(),
+            own.iter().map(|it| divisible.contains(it)).collect(),
+        );
+        let (variants, theirs) =
+            known.entry(key).or_insert_with(|| (self.ladder(site, divisible, budget), own.clone()));
+        let mut variants = variants.clone();
+        for (array, _) in variants.iter_mut().flat_map(|variant| &mut variant.banks) {
+            *array = own[theirs.iter().position(|it| it == array).expect("the site accesses it")];
+        }
+        variants
     }
 
     /// The site as it is, then ever larger factors, each time the better of the next two.
@@ -138,11 +165,8 @@ impl Work<'_> {
             if rewrites.unroll { longest.unwrap_or(trips(core)) } else { 1 },
         ];
 
-        let mut variants = vec![self.assessed(
-            Variant { nodes: vec![site.node.clone()], factors: [1, 1], ..Variant::default() },
-            site,
-            &BTreeSet::new(),
-        )];
+        let mut variants =
+            vec![self.assessed(from_ref(&site.node), [1, 1], site, &BTreeSet::new())];
         let mut reached = 0;
         loop {
             let (factors, tried) = (variants[reached].factors, variants.len());
@@ -154,11 +178,7 @@ impl Work<'_> {
                     && let Some(nodes) =
                         self.unrolled(site, factors).filter(|nodes| self.has_room(site, nodes))
                 {
-                    variants.push(self.assessed(
-                        Variant { nodes, factors, ..Variant::default() },
-                        site,
-                        divisible,
-                    ));
+                    variants.push(self.assessed(&nodes, factors, site, divisible));
                 }
             }
             let score = |at: &usize| variants[*at].estimate.score();
@@ -184,45 +204,41 @@ impl Work<'_> {
 
     fn assessed(
         &mut self,
-        mut variant: Variant,
+        nodes: &[Node],
+        factors: [i64; 2],
         site: &Site,
         divisible: &BTreeSet<ValueId>,
     ) -> Variant {
-        let estimate = |work: &Self, nodes: &[Node], arrays: &[ValueId]| {
+        let estimate = |work: &Self| {
             work.estimator.part(
                 nodes,
-                arrays,
+                &[],
                 work.rewriter.values,
                 &site.around.sizes,
                 site.around.runs,
             )
         };
-        variant.estimate = estimate(self, &variant.nodes, &[]);
-        variant.banks = variant
-            .estimate
-            .analysis
-            .wanted_banks
-            .iter()
-            .filter(|(array, _)| divisible.contains(array))
-            .cloned()
-            .collect();
-        if variant.banks.is_empty() {
-            return variant;
+        let whole = Variant { factors, banks: Vec::new(), estimate: estimate(self) };
+        let wanted = whole.estimate.analysis.wanted_banks.iter();
+        let banks: Vec<_> =
+            wanted.filter(|(array, _)| divisible.contains(array)).cloned().collect();
+        if banks.is_empty() {
+            return whole;
         }
-        let (arrays, saved): (Vec<ValueId>, _) =
-            (variant.banks.iter().map(|it| it.0).collect(), self.rewriter.values.banks.clone());
-        let held = estimate(self, &variant.nodes, &arrays).own;
-        variant.banks.iter().for_each(|(array, banks)| self.partition(*array, banks));
-        let (mut banked, memories) = (
-            estimate(self, &variant.nodes, &[]),
-            estimate(self, &variant.nodes, &arrays).own - held,
-        );
+        let blocks = |values: &Values| {
+            let mut analysis = Analysis::default();
+            banks.iter().for_each(|(array, _)| analysis.hold(*array, values));
+            f64::from(analysis.bram)
+        };
+        let (before, saved) = (blocks(self.rewriter.values), self.rewriter.values.banks.clone());
+        banks.iter().for_each(|(array, banks)| self.partition(*array, banks));
+        let mut banked = estimate(self);
+        banked.own.bram += blocks(self.rewriter.values) - before;
         self.rewriter.values.banks = saved;
-        banked.own.bram += memories.bram;
-        if banked.cycles < variant.estimate.cycles {
-            Variant { estimate: banked, ..variant }
+        if banked.cycles < whole.estimate.cycles {
+            Variant { factors, banks, estimate: banked }
         } else {
-            Variant { banks: Vec::new(), ..variant }
+            whole
         }
     }
 

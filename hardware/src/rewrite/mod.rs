@@ -25,7 +25,7 @@ pub use contract::Folding;
 pub use dead::{remove_dead, remove_unread, without_unread};
 pub use known::Known;
 pub use peel::Peeling;
-pub use share::share_buffers;
+pub use share::{common_banks, share_buffers};
 pub use temporaries::{Temporaries, tally};
 pub use window::Reach;
 

@@ -19,6 +19,9 @@ use crate::{
 };
 use pipeline::Timing;
 
+/// Of two schedules that are as fast, the one that turns fewer statements keeps more of their bursts.
+const TURNING: f64 = 0.0002;
+
 pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
     let mut walker = Walker { reader, analysis: Analysis::default() };
     walker.sequence(nodes, runs);
@@ -235,7 +238,12 @@ impl Pricing for Forecast {
         let floor = self.model.calibration.cycles(&std::mem::take(&mut terms));
         let entries = (points / space.iter().map(|it| it.1).product::<f64>()).max(1.0);
         run(&mut terms, entries, points, timing.interval().0, timing.depth());
-        Price { cost: self.model.calibration.cycles(&terms), floor }
+        let turned = members(arrangement.statements)
+            .filter(|&it| arrangement.placements[it].orientation.swaps() > 0);
+        Price {
+            cost: self.model.calibration.cycles(&terms) * (1.0 + TURNING * turned.count() as f64),
+            floor,
+        }
     }
 
     fn recurrence(&self, statement: usize, counter: usize) -> f64 {
