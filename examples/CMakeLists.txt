@@ -9,7 +9,7 @@ function(add_kernel name)
   set(source "${CMAKE_CURRENT_SOURCE_DIR}/${name}.mlir")
   add_custom_command(
     OUTPUT ${name}.fused.mlir ${name}.cpp ${name}_tb.cpp
-    COMMAND "${NESTFUSE}" opt "${source}" --target ${NESTFUSE_TARGET} --verify true -o ${name}.fused.mlir
+    COMMAND "${NESTFUSE}" opt "${source}" --target ${NESTFUSE_TARGET} --verify -o ${name}.fused.mlir
     COMMAND "${NESTFUSE}" emit ${name}.fused.mlir --target ${NESTFUSE_TARGET} -o ${name}.cpp
     DEPENDS "${source}" "${NESTFUSE}"
     VERBATIM)

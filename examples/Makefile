@@ -11,7 +11,7 @@ all: $(KERNELS:%=build/%.cpp)
 
 build/%.mlir: %.mlir
 	mkdir -p build
-	$(NESTFUSE) opt $< --target $(TARGET) --verify true -o $@
+	$(NESTFUSE) opt $< --target $(TARGET) --verify -o $@
 
 build/%.cpp: build/%.mlir
 	$(NESTFUSE) emit $< --target $(TARGET) -o $@

@@ -14,7 +14,7 @@ jobs:
       - uses: actions/checkout@v4
       - name: Compare with the baseline
         run: >-
-          nestfuse report kernels/*.mlir --tool bambu --verify true --jobs "$(nproc)"
+          nestfuse report kernels/*.mlir --tool bambu --verify --jobs "$(nproc)"
           --baseline kernels/baseline.json --max-regression 5
           --format markdown >> "$GITHUB_STEP_SUMMARY"
       - name: Write the page, from the cached runs

@@ -1,4 +1,5 @@
 //! The pass's options as command-line flags: `name=value` is spelled `--name value`.
+//! A switch with no value is on.
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use nestfuse_mlir::{OPTIONS, OptionError, Options};
@@ -33,11 +34,16 @@ impl FromArgMatches for PassFlags {
 impl Args for PassFlags {
     fn augment_args(command: Command) -> Command {
         command.args(OPTIONS.iter().map(|option| {
-            Arg::new(option.name)
+            let flag = Arg::new(option.name)
                 .long(option.name)
                 .value_name(option.value)
                 .help(option.help)
-                .help_heading("Pass options")
+                .help_heading("Pass options");
+            if option.value == "BOOL" {
+                flag.num_args(0..=1).default_missing_value("true")
+            } else {
+                flag
+            }
         }))
     }
 

@@ -66,6 +66,25 @@ fn growth(figures: &Figures, input: &Figures, model: &Model) -> f64 {
     model.area(figures.resources()) / model.area(input.resources()).max(f64::MIN_POSITIVE)
 }
 
+impl Candidate {
+    fn row(
+        &self,
+        figures: Option<&Figures>,
+        input: &Figures,
+        model: &Model,
+        remark: Option<String>,
+    ) -> String {
+        let shown = |figure: Option<u64>| figure.map_or("-".to_owned(), |it| it.to_string());
+        let cycles = shown(figures.and_then(|it| it.cycles));
+        let area = shown(figures.and_then(|it| it.area.or(it.lut)));
+        let grown =
+            figures.map_or("-".to_owned(), |it| format!("{:.2}x", growth(it, input, model)));
+        let name = if self.flags.is_empty() { "the options as given" } else { &self.flags };
+        let remark = remark.map(|it| format!(": {it}")).unwrap_or_default();
+        format!("{cycles:>10} {area:>8} {grown:>7}  {name}{remark}")
+    }
+}
+
 impl Tune {
     pub fn run(self) -> Result<()> {
         let (given, flags) = (self.measure.options()?, &self.measure.design);
@@ -102,7 +121,7 @@ impl Tune {
         let results = self.measure.runs.run_all(&runner, &given.device, flags.interface, &runs)?;
         let before =
             results[0].as_ref().map_err(|error| anyhow!("the input itself failed: {error}"))?;
-        let objections: Vec<Option<String>> = results
+        let mut remarks: Vec<Option<String>> = results
             .iter()
             .map(|it| {
                 it.as_ref().map_or_else(
@@ -114,9 +133,12 @@ impl Tune {
         let rank =
             |&at: &usize| results[at].as_ref().ok().map(|it| (it.cycles, it.area.or(it.lut)));
         let winner = (0..results.len())
-            .filter(|&at| at == 0 || objections[at].is_none())
+            .filter(|&at| at == 0 || remarks[at].is_none())
             .min_by_key(rank)
             .unwrap_or(0);
+
+        remarks[winner] = Some("winner".to_owned());
+
         eprintln!(
             "{:>10} {:>8} {:>7}  candidate ({} {})",
             "cycles",
@@ -125,24 +147,8 @@ impl Tune {
             self.measure.runs.tool,
             runner.version
         );
-        for (at, candidate) in candidates.iter().enumerate() {
-            let (figures, shown) = (results[at].as_ref().ok(), |figure: Option<u64>| {
-                figure.map_or("-".to_owned(), |it| it.to_string())
-            });
-            let grown =
-                figures.map_or("-".to_owned(), |it| format!("{:.2}x", growth(it, before, &model)));
-            let remark = (at == winner)
-                .then(|| "winner".to_owned())
-                .or(objections[at].clone())
-                .map(|it| format!(": {it}"))
-                .unwrap_or_default();
-            let name =
-                if candidate.flags.is_empty() { "the options as given" } else { &candidate.flags };
-            eprintln!(
-                "{:>10} {:>8} {grown:>7}  {name}{remark}",
-                shown(figures.and_then(|it| it.cycles)),
-                shown(figures.and_then(|it| it.area.or(it.lut)))
-            );
+        for ((candidate, result), remark) in candidates.iter().zip(&results).zip(remarks) {
+            eprintln!("{}", candidate.row(result.as_ref().ok(), before, &model, remark));
         }
         self.output.write(&candidates[winner].text)
     }

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 use thiserror::Error;
 
+use crate::{FormatError, parse_versioned};
+
 const VERSION: u64 = 1;
 
 /// What a model counts. The first few are counted as the code runs, the rest in its text.
@@ -95,9 +97,7 @@ pub struct Calibration {
 #[derive(Debug, Error)]
 pub enum CalibrationError {
     #[error(transparent)]
-    Syntax(#[from] serde_json::Error),
-    #[error("format version {0}, but this release reads version {VERSION}")]
-    Version(u64),
+    Format(#[from] FormatError),
     #[error("it is for `cpu`, which has no calibration")]
     Processor,
     #[error("it has no coefficients for `cycles`")]
@@ -117,16 +117,7 @@ impl Calibration {
     }
 
     pub fn parse(text: &str) -> Result<Self, CalibrationError> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u64,
-        }
-        let text = text.trim_start_matches('\u{feff}');
-        let Header { version } = serde_json::from_str(text)?;
-        if version != VERSION {
-            return Err(CalibrationError::Version(version));
-        }
-        let calibration: Self = serde_json::from_str(text)?;
+        let calibration: Self = parse_versioned(text, VERSION)?;
         let mut figures = calibration.coefficients.iter();
         if let Some((figure, _)) = figures.find(|(_, terms)| terms.values().any(|&it| it < 0.0)) {
             Err(CalibrationError::Negative(*figure))

@@ -14,6 +14,7 @@ mod plan;
 mod points;
 mod resources;
 mod rewrite;
+mod versioned;
 mod vitis;
 
 pub use calibration::{Calibration, CalibrationError, Figure, Term, Terms};
@@ -21,6 +22,7 @@ pub use device::Device;
 pub use model::{Analysis, Body, Limit, Model, Pipeline};
 pub use plan::{Planner, Rewrites, Scheduling, under_vitis_defaults};
 pub use resources::Resources;
+pub use versioned::{FormatError, parse_versioned};
 
 use nestfuse_schedule::cost::{Cost, Setting};
 

@@ -5,8 +5,8 @@ use std::{
     sync::{PoisonError, atomic::Ordering::Relaxed},
 };
 
-use melior::ir::{OperationRef, Value, operation::OperationLike};
-use nestfuse_program::{Calls, Function, Origin};
+use melior::ir::{Location, OperationRef, Value, operation::OperationLike};
+use nestfuse_program::{Calls, Function, Module, Origin};
 use nestfuse_schedule::{
     account::{Pair, Spelling, Wording},
     region::Report,
@@ -93,35 +93,10 @@ impl Pass {
             }
         }
         if let Some(before) = before {
-            let after = read_module(&members);
-            for function in entry_points(&before) {
-                let finding = check(&before, &after, function, &Settings::default());
-                let at = trees
-                    .iter()
-                    .find(|it| it.name == function.name)
-                    .map_or(root, |it| origins[it.origin.0 as usize])
-                    .location();
-                match finding.verdict {
-                    Verdict::Different => ir::diagnose(
-                        at,
-                        Severity::Error,
-                        &format!("nest-fuse changed a result: {finding}"),
-                    ),
-                    Verdict::Undecided => ir::diagnose(
-                        at,
-                        Severity::Warning,
-                        &format!("the rewrite could not be verified: {finding}"),
-                    ),
-                    Verdict::Proved | Verdict::Tested => ir::remark(
-                        at,
-                        Severity::Analysis,
-                        "Verified",
-                        &function.name,
-                        &finding.to_string(),
-                    ),
-                }
-                succeeded &= finding.verdict != Verdict::Different;
-            }
+            succeeded &= verify(&before, &read_module(&members), |name| {
+                let tree = trees.iter().find(|it| it.name == name);
+                tree.map_or(root, |it| origins[it.origin.0 as usize]).location()
+            });
         }
         members
             .into_iter()
@@ -182,6 +157,29 @@ impl Pass {
             })
             .is_ok()
     }
+}
+
+/// Reports the checker's finding on each function. `false` if one differs.
+fn verify<'c>(before: &Module, after: &Module, location: impl Fn(&str) -> Location<'c>) -> bool {
+    let mut equal = true;
+    for function in entry_points(before) {
+        let (finding, at) =
+            (check(before, after, function, &Settings::default()), location(&function.name));
+        match finding.verdict {
+            Verdict::Different => {
+                ir::diagnose(at, Severity::Error, &format!("nest-fuse changed a result: {finding}"))
+            }
+            Verdict::Undecided => {
+                let message = format!("the rewrite could not be verified: {finding}");
+                ir::diagnose(at, Severity::Warning, &message)
+            }
+            Verdict::Proved | Verdict::Tested => {
+                ir::remark(at, Severity::Analysis, "Verified", &function.name, &finding.to_string())
+            }
+        }
+        equal &= finding.verdict != Verdict::Different;
+    }
+    equal
 }
 
 fn remarks(report: &Report, wording: &Wording) -> Vec<Remark> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nestfuse_hardware::{FormatError, parse_versioned};
 use nestfuse_schedule::{
     account::Decision,
     cost::{Objective, Setting, Target},
@@ -32,9 +33,7 @@ pub struct Schedule {
 #[derive(Debug, Error)]
 pub enum SchedulesError {
     #[error(transparent)]
-    Syntax(#[from] serde_json::Error),
-    #[error("format version {0}, but this release reads version {VERSION}")]
-    Version(u64),
+    Format(#[from] FormatError),
     #[error("it was saved with `objective={0} target={1}`")]
     Setting(Objective, Target),
 }
@@ -45,16 +44,7 @@ impl Schedules {
     }
 
     pub fn parse(text: &str, setting: Setting) -> Result<Self, SchedulesError> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u64,
-        }
-        let text = text.trim_start_matches('\u{feff}');
-        let Header { version } = serde_json::from_str(text)?;
-        if version != VERSION {
-            return Err(SchedulesError::Version(version));
-        }
-        let read @ Self { objective, target, .. } = serde_json::from_str(text)?;
+        let read @ Self { objective, target, .. } = parse_versioned(text, VERSION)?;
         if (Setting { objective, target }) == setting {
             Ok(read)
         } else {

@@ -6,8 +6,11 @@
 mod budget;
 mod estimate;
 mod finish;
+mod pragmas;
+mod rewrites;
 mod sites;
 mod storage;
+mod tidy;
 mod unrolling;
 
 use nestfuse_program::{Calls, Function, Indices, Memory, Node, count};
@@ -26,7 +29,8 @@ use crate::{
 };
 use budget::Budget;
 use estimate::{Estimate, Estimator};
-pub use finish::under_vitis_defaults;
+pub use pragmas::under_vitis_defaults;
+pub use rewrites::Rewrites;
 
 /// A larger function is scheduled only once.
 const ALTERNATIVE_NODES: usize = 600;
@@ -35,50 +39,6 @@ const ALTERNATIVE_NODES: usize = 600;
 const THRIFTS: [f64; 3] = [0.45, 0.0, 1.2];
 /// Estimates that differ by less than this share are equal.
 const NOISE: f64 = 0.002;
-
-/// Which rewrites may be made, and what they may spend.
-#[derive(Clone, Copy, Debug)]
-pub struct Rewrites {
-    pub distribute: bool,
-    pub forward: bool,
-    pub shrink: bool,
-    pub windows: bool,
-    pub peel: bool,
-    pub flatten: bool,
-    pub pipeline: bool,
-    pub partition: bool,
-    pub partition_arguments: bool,
-    pub unroll: bool,
-    pub jam: bool,
-    /// A multiple of the input's estimated area.
-    pub max_area: f64,
-    pub max_dsp: Option<u32>,
-    pub max_bram: Option<u32>,
-    /// The rewrites may make a nest this many times as long.
-    pub max_growth: usize,
-}
-
-impl Default for Rewrites {
-    fn default() -> Self {
-        Self {
-            distribute: true,
-            forward: true,
-            shrink: true,
-            windows: true,
-            peel: true,
-            flatten: true,
-            pipeline: true,
-            partition: true,
-            partition_arguments: false,
-            unroll: true,
-            jam: true,
-            max_area: 2.0,
-            max_dsp: None,
-            max_bram: None,
-            max_growth: 32,
-        }
-    }
-}
 
 pub struct Planner {
     setting: Setting,
@@ -278,7 +238,7 @@ impl Planner {
             budget,
         );
         if self.setting.target == Target::Vitis && self.rewrites.pipeline {
-            finish::direct_pipelines(&mut best.function, input, &best.estimate);
+            pragmas::direct_pipelines(&mut best.function, input, &best.estimate);
         }
         best
     }

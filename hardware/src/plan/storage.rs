@@ -12,9 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     Budget, Estimate, Work,
     budget::Terms,
-    sites::{Site, is_open, outermost_temporaries},
+    sites::{Site, outermost_temporaries},
 };
-use crate::rewrite::{Folding, Peeling, Reach, Temporaries, remove_dead, remove_unread, tally};
+use crate::rewrite::{Folding, Peeling, Reach, remove_dead, remove_unread, tally};
 
 /// Short loops are opened up to so many nodes: a filter's taps, which then form a stencil, and the few
 /// loads with which a peeled border fills a window.
@@ -33,7 +33,7 @@ struct Variant {
     estimate: Estimate,
 }
 
-fn is_nest(node: &Node) -> bool {
+pub fn is_nest(node: &Node) -> bool {
     node.as_operation().is_none() && (node.is_loop() || node.holds_loop())
 }
 
@@ -303,58 +303,5 @@ impl Work<'_> {
         }
         all.push(variant);
         all
-    }
-
-    /// Removes the temporaries that nothing reads, and keeps in registers those of one cell, across nests.
-    fn tidy(&mut self, nodes: &mut Vec<Node>, temporaries: Temporaries) {
-        let rewrites = self.planner.rewrites;
-        let slots = if rewrites.forward {
-            self.rewriter.promotable(nodes, temporaries.0.keys().copied())
-        } else {
-            Vec::new()
-        };
-        let allocations: Vec<Node> =
-            nodes.iter().filter(|it| it.allocation().is_some()).cloned().collect();
-        self.rewriter.promote(nodes, &slots);
-        let arrays: FxHashSet<ValueId> = temporaries.0.keys().copied().collect();
-        loop {
-            let sizes: Vec<_> =
-                nodes.iter().filter(|it| is_nest(it)).map(|it| count(from_ref(it))).collect();
-            if !(rewrites.forward || rewrites.shrink) || !remove_unread(nodes, &arrays) {
-                break;
-            }
-            let mut sizes = sizes.into_iter();
-            for node in std::mem::take(nodes) {
-                let (results, lost_stores): (Vec<_>, _) = (
-                    node.results().into_iter().copied().collect(),
-                    is_nest(&node) && sizes.next() != Some(count(from_ref(&node))),
-                );
-                let mut own = vec![node];
-                if lost_stores {
-                    remove_dead(&mut own, &results);
-                }
-                nodes.append(&mut own);
-            }
-        }
-        let left: FxHashSet<ValueId> = nodes.iter().filter_map(Node::allocation).collect();
-        let gone = allocations
-            .iter()
-            .filter(|node| node.allocation().is_some_and(|it| !left.contains(&it)));
-        self.remarks.extend(
-            gone.map(|node| {
-                RemarkKind::Shrunk.at(node.origin, "the temporary is no longer needed")
-            }),
-        );
-        for node in nodes.iter_mut().filter(|node| is_open(node)) {
-            let yielded: Vec<ValueId> = node.operands().into_iter().copied().collect();
-            for body in node.bodies_mut().into_iter().filter(|body| {
-                body.iter().any(|it| it.allocation().is_some() || it.holds_loop() || it.is_loop())
-            }) {
-                let temporaries = Temporaries::of(body, &yielded, self.rewriter.values);
-                if temporaries.0.is_empty() || yielded.is_empty() {
-                    self.tidy(body, temporaries);
-                }
-            }
-        }
     }
 }

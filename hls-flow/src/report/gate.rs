@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use serde::Deserialize;
+use nestfuse_hardware::{FormatError, parse_versioned};
 use thiserror::Error;
 
 use super::{Figures, Kernel, Report, VERSION};
@@ -24,9 +24,7 @@ const COLUMNS: [Column; 8] = [
 #[derive(Debug, Error)]
 pub enum BaselineError {
     #[error(transparent)]
-    Syntax(#[from] serde_json::Error),
-    #[error("format version {0}, but this release reads version {VERSION}")]
-    Version(u64),
+    Format(#[from] FormatError),
     #[error("it has no kernel with figures")]
     Empty,
 }
@@ -45,16 +43,7 @@ pub struct Gate {
 
 impl Report {
     pub fn parse(text: &str) -> Result<Self, BaselineError> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u64,
-        }
-        let text = text.trim_start_matches('\u{feff}');
-        let Header { version } = serde_json::from_str(text)?;
-        if version != VERSION {
-            return Err(BaselineError::Version(version));
-        }
-        let report: Self = serde_json::from_str(text)?;
+        let report: Self = parse_versioned(text, VERSION)?;
         if report.kernels.iter().any(|it| it.after.is_some()) {
             Ok(report)
         } else {
