@@ -27,7 +27,7 @@ pub enum Refusal {
     Illegal(Conflict),
     #[error("the schedule that was found makes a parallel loop sequential")]
     Sequential,
-    #[error("no schedule that was found costs less than the input")]
+    #[error("it keeps its schedule: no other that was found costs less")]
     NoGain,
     #[error(transparent)]
     Generate(#[from] GenerateError),
