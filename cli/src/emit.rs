@@ -59,10 +59,10 @@ impl Emit {
             let testbench = Testbench::of(&module, top, &sizes).map_err(|error| {
                 anyhow::anyhow!("{error}; --no-testbench emits the design alone")
             })?;
-            replace(&path, &testbench.source(&design))?;
+            replace(&path, testbench.source(&design))?;
         }
         if let Some(path) = self.ports.or(ports) {
-            replace(&path, &port_description(&design, self.design.interface))?;
+            replace(&path, port_description(&design, self.design.interface))?;
         }
         self.output.write(&code)
     }

@@ -1,6 +1,6 @@
 //! `nestfuse plugin-path` and `nestfuse doctor`.
 
-use std::{env, path::PathBuf, sync::atomic::AtomicBool};
+use std::{env, ffi::OsString, path::PathBuf, sync::atomic::AtomicBool};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -20,10 +20,12 @@ const TWO_NESTS: &str = "func.func @probe(%a: memref<99xi32>, %b: memref<99xi32>
 
 pub fn plugin_path() -> Result<PathBuf> {
     let program = env::current_exe().context("cannot find this program's own path")?;
-    PLUGIN_PLACES.iter().find_map(|place| program.with_file_name(place).canonicalize().ok()).with_context(|| {
+    let found = PLUGIN_PLACES.iter().find_map(|it| program.with_file_name(it).canonicalize().ok());
+    found.with_context(|| {
         format!(
-            "the plugin is not installed with {}: `cargo install` installs only the command, which needs no plugin. \
-             Install the .deb that `ci/package` builds, or run `cargo build --release --workspace` in a checkout and use target/release/libnestfuse.so",
+            "the plugin is not installed with {}: `cargo install` installs only the command, \
+             which needs no plugin. Install the .deb that `ci/package` builds, or run \
+             `cargo build --release --workspace` in a checkout and use target/release/libnestfuse.so",
             program.display()
         )
     })
@@ -33,14 +35,14 @@ pub fn plugin_path() -> Result<PathBuf> {
 pub struct Doctor {
     /// The mlir-opt to check; by default, mlir-opt-22 or mlir-opt
     #[arg(long, value_name = "PROGRAM")]
-    mlir_opt: Option<PathBuf>,
+    mlir_opt: Option<OsString>,
 }
 
 impl Doctor {
     pub fn run(self) -> Result<Answer> {
-        let host = self
-            .mlir_opt
-            .or_else(|| MLIR_OPT_NAMES.iter().find_map(|name| which::which(name).ok()));
+        let host = self.mlir_opt.or_else(|| {
+            MLIR_OPT_NAMES.iter().find_map(|name| which::which(name).ok()).map(Into::into)
+        });
         let host = || host.clone().context("it is not on PATH; install mlir-22-tools");
         let needed = [
             ("mlir-opt", host().and_then(version)),
@@ -68,7 +70,7 @@ impl Doctor {
     }
 }
 
-fn version(host: PathBuf) -> Result<String> {
+fn version(host: OsString) -> Result<String> {
     let banner = duct::cmd(&host, ["--version"])
         .stderr_to_stdout()
         .read()
@@ -87,7 +89,7 @@ fn version(host: PathBuf) -> Result<String> {
 }
 
 /// A wrong path only makes mlir-opt warn, so the pass must be seen to work.
-fn load(host: PathBuf) -> Result<String> {
+fn load(host: OsString) -> Result<String> {
     let plugin = plugin_path()?;
     let flags = [
         format!("--load-pass-plugin={}", plugin.display()),

@@ -33,7 +33,8 @@ struct Candidate {
 
 /// The options to try, as given first. The estimate errs both ways, so some plan for more area than is allowed.
 fn variations(given: &Options) -> Vec<(String, Options)> {
-    let changes: [(&str, fn(&mut Options)); 6] = [
+    type Change = fn(&mut Options);
+    let changes: [(&str, Change); 6] = [
         ("", |_| {}),
         ("--search greedy ", |it| it.search = Search::Greedy),
         ("--search none ", |it| it.search = Search::None),

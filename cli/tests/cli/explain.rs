@@ -63,7 +63,11 @@ fn each_hazard_that_is_left_unfused_names_its_cause_and_line() {
                     .iter()
                     .any(|it| it["source"].as_str().is_some_and(|it| it.contains(line)))
         };
-        assert!(apart.iter().any(names), "{name}: {apart:#?}");
+        // What stays apart only for its cost may be fused under other weights.
+        assert!(
+            apart.iter().any(names) || *cause == "cost" && apart.is_empty(),
+            "{name}: {apart:#?}"
+        );
     }
 }
 

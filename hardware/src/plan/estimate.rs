@@ -10,7 +10,7 @@ use crate::{Analysis, Model, Resources, Term, cpu::Processor};
 
 /// How many iterations of a nest are walked.
 const EFFORT: u32 = 300;
-/// The cycles that an access, and a byte of a temporary, are taken to be worth. They are small: they
+/// The cycles that an access or an iteration, and a byte of a temporary, are taken to be worth. They are small: they
 /// decide between codes that the tool would run equally fast.
 const ACCESS_WORTH: f64 = 0.001;
 const BYTE_WORTH: f64 = 0.01;
@@ -73,8 +73,9 @@ impl Estimator<'_> {
         let bytes: f64 = held.iter().filter_map(|&array| values[array].as_memref()?.bytes()).sum();
         let profile = Profile::of(nodes, self.indices, sizes, 1);
         let is_bambu = self.model.is_some_and(|model| model.calibration.target == Target::Bambu);
-        let mut handicap = ACCESS_WORTH * runs * accesses(nodes, &profile.runs)
-            + bytes * if is_bambu { BYTE_WORTH_IN_BAMBU } else { BYTE_WORTH };
+        let mut handicap =
+            ACCESS_WORTH * runs * (accesses(nodes, &profile.runs) + profile.runs.steps(nodes))
+                + bytes * if is_bambu { BYTE_WORTH_IN_BAMBU } else { BYTE_WORTH };
         let Some(model) = self.model else {
             let cycles = runs * Processor.of_code(nodes, values, self.indices, sizes);
             return Estimate { cycles, handicap, ..Estimate::default() };

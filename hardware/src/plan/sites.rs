@@ -87,11 +87,13 @@ pub fn outermost_temporaries(function: &Function, values: &Values) -> Temporarie
     )
 }
 
+/// Gives the nodes to put in a site's place, if any.
+type Visit<'f> = &'f mut dyn FnMut(&Node, &Around, &Temporaries) -> Option<Vec<Node>>;
+
 struct Finder<'f, 'a> {
     work: &'f Work<'a>,
     wanted: fn(&Node) -> bool,
-    /// The nodes to put in a site's place, if any.
-    visit: &'f mut dyn FnMut(&Node, &Around, &Temporaries) -> Option<Vec<Node>>,
+    visit: Visit<'f>,
 }
 
 impl Finder<'_, '_> {

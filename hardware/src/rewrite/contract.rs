@@ -1,7 +1,9 @@
 //! Shrinks a temporary to the cells that are live at once.
 //!
-//!     for %i { for %j { %t[%i, %j] = .. }          for %i { for %j { %t[%j] = .. }
-//!              for %j { .. = %t[%i, %j] } }   =>            for %j { .. = %t[%j] } }
+//! ```text
+//! for %i { for %j { %t[%i, %j] = .. }          for %i { for %j { %t[%j] = .. }
+//!          for %j { .. = %t[%i, %j] } }   =>            for %j { .. = %t[%j] } }
+//! ```
 //!
 //! If one loop holds every access, and a subscript is its counter plus a constant in all of them, then
 //! a cell is in use for a few consecutive iterations only, and later cells can take its place. If no

@@ -1,6 +1,8 @@
 //! Linear flattening: two loops that walk whole rows become one that walks the addresses.
 //!
-//!     for %i = 0 to 4 { for %j = 0 to 8 { %a[%i, %j] } }   =>   for %n = 0 to 32 { %flat[%n] }
+//! ```text
+//! for %i = 0 to 4 { for %j = 0 to 8 { %a[%i, %j] } }   =>   for %n = 0 to 32 { %flat[%n] }
+//! ```
 //!
 //! It needs no division, since every use of the counters must be a multiple of the new one. Nothing may
 //! rewrite the result, because the alias analysis has not seen the views that it adds.

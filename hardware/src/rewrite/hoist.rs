@@ -1,10 +1,12 @@
 //! Takes out of a loop what does not change in it.
 //!
-//!     for %k {                            %first = load %c[%i]
-//!       %sum = load %c[%i]                %last = for %k iter_args(%sum = %first) {
-//!       store %sum + .., %c[%i]    =>       yield %sum + ..
-//!     }                                   }
-//!                                         store %last, %c[%i]
+//! ```text
+//! for %k {                            %first = load %c[%i]
+//!   %sum = load %c[%i]                %last = for %k iter_args(%sum = %first) {
+//!   store %sum + .., %c[%i]    =>       yield %sum + ..
+//! }                                   }
+//!                                     store %last, %c[%i]
+//! ```
 //!
 //! A cell is held only if no other access of the loop may name it with a write on either side. It is
 //! stored only under a guard under which the loop did the same, and loaded likewise unless it is sure to

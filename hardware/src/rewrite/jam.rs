@@ -1,6 +1,8 @@
 //! Unroll-and-jam: several iterations of an outer loop share one run of each loop in it.
 //!
-//!     for %i { for %j { A(%i, %j) } }   =>   for %i step 2 { for %j { A(%i, %j); A(%i + 1, %j) } }
+//! ```text
+//! for %i { for %j { A(%i, %j) } }   =>   for %i step 2 { for %j { A(%i, %j); A(%i + 1, %j) } }
+//! ```
 //!
 //! A later row then runs some of its accesses before an earlier row has ended. That keeps all results
 //! if no such access may name a cell of one that it overtakes, with a write on either side.

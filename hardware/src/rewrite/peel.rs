@@ -1,7 +1,9 @@
 //! Cuts a loop with constant bounds wherever a guard in it changes, so that the pieces need no guard.
 //!
-//!     for %j = 0 to 50 { A; if %j >= 2 { B } }   =>   for %j = 0 to 2 { A }
-//!                                                     for %j = 2 to 50 { A; B }
+//! ```text
+//! for %j = 0 to 50 { A; if %j >= 2 { B } }   =>   for %j = 0 to 2 { A }
+//!                                                 for %j = 2 to 50 { A; B }
+//! ```
 
 use nestfuse_program::{Expr, Kind, Loop, Node, ValueId, walk};
 

@@ -1,8 +1,10 @@
 //! More read ports for a temporary: each store goes to every copy of it, and each load to a copy of its own.
 //!
-//!     store %x, %t[%i, %j]                 store %x, %t[%i, %j]; store %x, %copy[%i, %j]
-//!     load %t[%i, %j]              =>      load %t[%i, %j]
-//!     load %t[%i - 1, %k]                  load %copy[%i - 1, %k]
+//! ```text
+//! store %x, %t[%i, %j]                 store %x, %t[%i, %j]; store %x, %copy[%i, %j]
+//! load %t[%i, %j]              =>      load %t[%i, %j]
+//! load %t[%i - 1, %k]                  load %copy[%i - 1, %k]
+//! ```
 
 use nestfuse_program::{Access, Kind, Node, ValueId, walk, walk_mut};
 

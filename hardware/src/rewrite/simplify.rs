@@ -1,9 +1,11 @@
 //! One forward pass over plain code: forwards stores to loads, shares repeated loads and operations,
 //! drops overwritten stores, folds the guards that the bounds decide, and opens loops of one iteration.
 //!
-//!     affine.store %x, %t[%i]
-//!     %y = affine.load %t[%i]      =>      affine.store %x, %t[%i]
-//!     use %y                               use %x
+//! ```text
+//! affine.store %x, %t[%i]
+//! %y = affine.load %t[%i]      =>      affine.store %x, %t[%i]
+//! use %y                               use %x
+//! ```
 //!
 //! A cell's value is at hand from an access that dominates, until a write that may name the cell.
 

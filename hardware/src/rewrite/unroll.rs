@@ -1,7 +1,9 @@
 //! Unrolling, which keeps the order of all iterations.
 //!
-//!     for %j = 0 to 9 { A(%j) }   =>   for %j = 0 to 8 step 2 { A(%j); A(%j + 1) }
-//!                                      A(8)
+//! ```text
+//! for %j = 0 to 9 { A(%j) }   =>   for %j = 0 to 8 step 2 { A(%j); A(%j + 1) }
+//!                                  A(8)
+//! ```
 //!
 //! Each copy is written as a loop of one iteration, which `simplify` then opens.
 
@@ -87,7 +89,7 @@ impl Rewriter<'_> {
 
     /// Unrolls wholly each short loop that lies within another, if that makes no more than `room` nodes.
     /// Gives how many it opened.
-    pub fn open_short_loops(&mut self, nodes: &mut Vec<Node>, known: &Known, room: usize) -> usize {
+    pub fn open_short_loops(&mut self, nodes: &mut [Node], known: &Known, room: usize) -> usize {
         let mut opened = 0;
         for node in nodes.iter_mut().filter(|node| node.is_loop()) {
             map_loops(node.bodies_mut()[0], known, &mut |origin, affine, _| {

@@ -58,7 +58,7 @@ impl RegionGraph<'_> {
         {
             let edge = self.graph.edge(first, second);
             if first + 1 < second
-                && !self.between.get(&(first, second)).is_some_and(|it| !it.is_empty())
+                && self.between.get(&(first, second)).is_none_or(|it| it.is_empty())
             {
                 continue;
             }

@@ -1,11 +1,13 @@
 //! Shifting windows: the accesses of a stencil are served from registers and line buffers, so that
 //! memory is read once for each cell.
 //!
-//!     for %j = 0 to 48 {                  for %j = -2 to 48 iter_args(%a, %b) {
-//!       use %x[%j], %x[%j + 1],    =>       %c = load %x[%j + 2]
-//!           %x[%j + 2]                      if %j >= 0 { use %a, %b, %c }
-//!     }                                     yield %b, %c
-//!                                         }
+//! ```text
+//! for %j = 0 to 48 {                  for %j = -2 to 48 iter_args(%a, %b) {
+//!   use %x[%j], %x[%j + 1],    =>       %c = load %x[%j + 2]
+//!       %x[%j + 2]                      if %j >= 0 { use %a, %b, %c }
+//! }                                     yield %b, %c
+//!                                     }
+//! ```
 //!
 //! Accesses that differ only by constants form a stencil. Each of its cells enters at the offset that
 //! meets it first, moves one register on in each iteration, and goes through a line buffer to the next

@@ -63,6 +63,13 @@ pub fn shrink(mut made: Vec<u32>, fails: impl Fn(&[u32]) -> bool) -> Vec<u32> {
                     .unwrap_or(made);
             }
         }
+        // A number is often a count of what follows it, so that shrinks only together with it.
+        for (at, length) in (0..made.len()).flat_map(|at| (0..48).map(move |length| (at, length))) {
+            if made.get(at).is_some_and(|&it| it > 0) && at + length < made.len() {
+                let fewer = [&made[..at], &[made[at] - 1], &made[at + 1 + length..]].concat();
+                made = Some(fewer).filter(|it| fails(it)).unwrap_or(made);
+            }
+        }
         if made == before {
             return made;
         }
