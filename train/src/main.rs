@@ -1,5 +1,6 @@
 //! `nestfuse-train`: trains the two networks, reproduces the papers, and compares the searches.
 
+mod chart;
 mod compare;
 mod learner;
 mod moves;
@@ -73,6 +74,8 @@ enum Command {
     },
     /// Compare the searches, and print the tables as Markdown
     Compare(compare::Compare),
+    /// Draw the speed-ups of stored reports
+    Chart(chart::Chart),
     /// Write generated programs as MLIR files
     Generate {
         directory: PathBuf,
@@ -170,6 +173,7 @@ impl Command {
             Self::Paper(paper) => paper.run(),
             Self::Solve { graphs, beam, weights } => solve(&graphs, beam.get(), weights),
             Self::Compare(compare) => compare.run(),
+            Self::Chart(chart) => chart.run(),
             Self::Generate { directory, count, seed, largest } => {
                 (0..count).try_for_each(|stream| {
                     let text =

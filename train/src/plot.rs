@@ -7,7 +7,7 @@ use plotters::prelude::*;
 
 use crate::run;
 
-const COLOURS: [RGBColor; 2] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0)];
+pub const COLOURS: [RGBColor; 2] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0)];
 
 pub struct Plot<'text> {
     pub title: &'text str,

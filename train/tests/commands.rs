@@ -109,3 +109,27 @@ fn the_embedded_order_network_meets_its_targets() {
         );
     }
 }
+
+#[test]
+fn a_chart_has_a_bar_as_high_as_each_speed_up() {
+    let directory = tempfile::tempdir().unwrap();
+    let here = directory.path();
+    let report = |name: &str, kernels: &[(&str, u64)]| {
+        let kernel = |&(file, after): &(&str, u64)| {
+            serde_json::json!({"file": file, "tool": "estimate", "target": "vitis", "part": "xc7z020",
+                "before": {"cycles": 400}, "after": {"cycles": after}})
+        };
+        let kernels: Vec<_> = kernels.iter().map(kernel).collect();
+        let text = serde_json::json!({"version": 1, "kernels": kernels}).to_string();
+        fs::write(here.join(name), text).unwrap();
+    };
+    report("one.json", &[("a<b>.mlir", 200), ("c.mlir", 100)]);
+    report("other.json", &[("c.mlir", 100)]);
+    output(&mut command("chart one.json --title Cycles -o chart.svg", here)).unwrap();
+    let svg = fs::read_to_string(here.join("chart.svg")).unwrap();
+    let height = |bar: &str| bar.split('"').nth(7).unwrap().parse::<f64>().unwrap();
+    let heights: Vec<f64> = svg.lines().filter(|it| it.contains("#0072B2")).map(height).collect();
+    assert!((heights[1] / heights[0] - 2.0).abs() < 0.02 && svg.contains("a&lt;b&gt;"), "{svg}");
+    let mixed = output(&mut command("chart one.json other.json --title Cycles -o chart.svg", here));
+    assert!(mixed.unwrap_err().contains("not of the same kernels"));
+}

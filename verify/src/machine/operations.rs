@@ -123,22 +123,20 @@ impl<'a> Frame<'a, '_, '_> {
             _ if operands.iter().chain(results).any(|&it| values[it].bits().is_none()) => {
                 return Err(unsupported().into());
             }
-            _ => {
-                let given = [0, 1, 2]
-                    .map(|at| operands.get(at).map_or(Value::UNDEFINED, |&it| self.value(it)));
-                let (from, to) =
-                    (&values[*operands.first().unwrap_or(&results[0])], &values[results[0]]);
-                let number =
-                    evaluate(opcode, &given.map(|it| it.number)[..operands.len()], from, to)?;
-                Slot::Number(self.machine.terms.apply(
-                    opcode,
-                    &given[..operands.len()],
-                    [from, to],
-                    number,
-                ))
-            }
+            _ => Slot::Number(self.compute(operation)?),
         };
         self.slots[results[0].0 as usize] = result;
         Ok(())
+    }
+
+    /// Arithmetic on numbers.
+    fn compute(&mut self, operation: &Operation) -> Result<Value, Stop> {
+        let (Operation { opcode, operands, results, .. }, values) =
+            (operation, &self.function.values);
+        let given =
+            [0, 1, 2].map(|at| operands.get(at).map_or(Value::UNDEFINED, |&it| self.value(it)));
+        let (from, to) = (&values[*operands.first().unwrap_or(&results[0])], &values[results[0]]);
+        let number = evaluate(opcode, &given.map(|it| it.number)[..operands.len()], from, to)?;
+        Ok(self.machine.terms.apply(opcode, &given[..operands.len()], [from, to], number))
     }
 }
