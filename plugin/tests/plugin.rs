@@ -173,3 +173,20 @@ fn the_shared_judge_finds_no_difference() {
         .filter(|it| !["scalehls", "llvm-project"].iter().any(|heavy| it.ends_with(heavy)));
     judge("target=vitis", light.flat_map(|directory| files(directory)).collect());
 }
+
+/// These take the judge too long, but they hold the oddest operations.
+#[test]
+fn upstreams_own_tests_are_rewritten_without_a_fault() {
+    let directory = root().join("../shared/public/llvm-project");
+    if !directory.exists() {
+        return eprintln!("skipped: there is no ../shared");
+    }
+    for file in files(&directory) {
+        for target in ["vitis", "bambu", "cpu"] {
+            let flags = ["--split-input-file", "--allow-unregistered-dialect"];
+            let output = run(&format!("nest-fuse{{target={target}}}"), &file, &flags);
+            let errors = text(&output.stderr);
+            assert!(output.status.success() && !errors.contains("internal error"), "{errors}");
+        }
+    }
+}

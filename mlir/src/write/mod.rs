@@ -240,8 +240,11 @@ impl<'c> Writer<'_, 'c> {
     ) -> Result<MlirOperation<'c>> {
         let mut copy = self.mapping.clone_operation(source, false);
         copy.set_operands(&self.lookup(&operation.operands));
-        if let (Opcode::Alloc | Opcode::Alloca, Ok(array)) = (&operation.opcode, copy.result(0)) {
-            ir::set_type(array.into(), self.write_type(&self.values[operation.results[0]])?);
+        // Never ask for a result that may be missing: melior's error prints the operation, and
+        // printing an affine one that is in no block crashes.
+        if matches!(operation.opcode, Opcode::Alloc | Opcode::Alloca) {
+            let of_type = self.write_type(&self.values[operation.results[0]])?;
+            ir::set_type(copy.result(0)?.into(), of_type);
         }
         self.regions(source, &copy, &operation.regions)?;
         Ok(copy)
