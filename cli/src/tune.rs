@@ -62,11 +62,6 @@ fn variations(given: &Options) -> Vec<(String, Options)> {
     all
 }
 
-/// The multiple of the input's area that `figures` take: for Vitis, by their share of the part.
-fn growth(figures: &Figures, input: &Figures, model: &Model) -> f64 {
-    model.area(figures.resources()) / model.area(input.resources()).max(f64::MIN_POSITIVE)
-}
-
 impl Candidate {
     fn row(
         &self,
@@ -78,8 +73,9 @@ impl Candidate {
         let shown = |figure: Option<u64>| figure.map_or("-".to_owned(), |it| it.to_string());
         let cycles = shown(figures.and_then(|it| it.cycles));
         let area = shown(figures.and_then(|it| it.area.or(it.lut)));
-        let grown =
-            figures.map_or("-".to_owned(), |it| format!("{:.2}x", growth(it, input, model)));
+        let grown = figures
+            .and_then(|it| it.growth(input, model))
+            .map_or("-".to_owned(), |it| format!("{it:.2}x"));
         let name = if self.flags.is_empty() { "the options as given" } else { &self.flags };
         let remark = remark.map(|it| format!(": {it}")).unwrap_or_default();
         format!("{cycles:>10} {area:>8} {grown:>7}  {name}{remark}")
@@ -196,9 +192,12 @@ fn objection(
     let passes = |figure: Option<u64>, own: Option<u64>, limit: Option<u32>| {
         limit.is_some_and(|limit| figure > own.max(Some(limit.into())))
     };
+    let growth = figures.growth(input, model);
     let cause = if figures.cycles.is_none() {
         "its cycles are unknown"
-    } else if growth(figures, input, model) > options.rewrites.max_area {
+    } else if growth.is_none() {
+        "its area, or the input's, is unknown"
+    } else if growth > Some(options.rewrites.max_area) {
         "over --max-area"
     } else if passes(figures.dsp, input.dsp, options.rewrites.max_dsp)
         || passes(figures.bram, input.bram, options.rewrites.max_bram)

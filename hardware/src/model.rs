@@ -78,6 +78,7 @@ pub struct Analysis {
     /// A trip count depends on data, or on a size that was not given, so the cycles are a guess.
     pub assumed: bool,
     pub(crate) units: FloatUnits,
+    pub(crate) uses: FloatUses,
     /// Partitions that would relieve some pipeline's ports.
     pub(crate) wanted_banks: Vec<(ValueId, Vec<i64>)>,
 }
@@ -107,6 +108,10 @@ pub(crate) struct Reader<'a> {
 /// How many of each float unit, single or double, a design has. All its loops share them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FloatUnits(BTreeMap<(Unit, bool), u32>);
+
+/// How many operations each kind of float unit serves.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FloatUses(BTreeMap<(Unit, bool), i64>);
 
 impl Model {
     pub fn new(calibration: Calibration, device: &Device) -> Self {
@@ -223,6 +228,22 @@ impl FloatUnits {
     }
 }
 
+impl FloatUses {
+    /// With the code of `old` replaced by that of `new`.
+    pub fn exchanging(mut self, old: &Self, new: &Self) -> Self {
+        for (part, sign) in [(old, -1), (new, 1)] {
+            for (&kind, count) in &part.0 {
+                *self.0.entry(kind).or_default() += sign * count;
+            }
+        }
+        self
+    }
+
+    pub fn of_busiest(&self) -> i64 {
+        self.0.values().copied().max().unwrap_or(0)
+    }
+}
+
 impl Analysis {
     /// Counts the hardware of a flow whose float units can each serve `sharing` of its tasks.
     pub(crate) fn build(&mut self, flow: &Flow, sharing: u32, target: Target) {
@@ -247,6 +268,7 @@ impl Analysis {
                     task.unit
                 };
                 *needed.0.entry((unit, task.double)).or_default() += 1;
+                *self.uses.0.entry((unit, task.double)).or_default() += 1;
             }
         }
         needed.0.values_mut().for_each(|tasks| *tasks = tasks.div_ceil(sharing));

@@ -2,6 +2,7 @@
 
 use std::{fs, path::Path};
 
+use nestfuse_hardware::{Device, Model};
 use nestfuse_hls_flow::{
     report::Figures,
     tool::{
@@ -9,6 +10,7 @@ use nestfuse_hls_flow::{
         bambu::{Bambu, read_run},
     },
 };
+use nestfuse_schedule::cost::Target;
 
 fn read(case: &str, succeeded: bool) -> Result<Figures, String> {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/bambu");
@@ -64,5 +66,17 @@ fn each_failure_is_one_and_gives_its_cause() {
     ] {
         let error = read(case, exits_with_0).unwrap_err();
         assert!(error.contains(cause), "{case}: {error}");
+    }
+}
+
+#[test]
+fn an_area_that_bambu_could_not_work_out_is_unknown() {
+    for area in ["inf", "1.7976931348623157e+308"] {
+        let log = format!("Total estimated area: {area}\nTotal cycles : 22658 cycles\n");
+        let figures = read_run(&log, "", true).unwrap();
+        assert_eq!((figures.cycles, figures.area), (Some(22658), None));
+        let model = Model::of(Target::Bambu, None, &Device::default()).unwrap();
+        let input = read("mvt_unfused_float", true).unwrap();
+        assert_eq!([&figures, &input].map(|it| it.growth(&input, &model)), [None, Some(1.0)]);
     }
 }

@@ -5,12 +5,18 @@ use std::{cmp::Ordering, collections::BinaryHeap};
 use nestfuse_schedule::cost::Target;
 
 use super::{Estimate, Planner};
-use crate::{Model, Resources, model::FloatUnits};
+use crate::{
+    Model, Resources,
+    model::{FloatUnits, FloatUses},
+};
 
 /// The area estimate errs, and `max-area` should hold for Bambu's own figure. So its designs are planned
 /// to take this share of the growth that is allowed, less a few multiplexers, which count in a small design.
 const BAMBU_CAUTION: f64 = 0.66;
 const BAMBU_MARGIN: f64 = 130.0;
+/// Bambu gives no area for a design in which more operations share a unit: it knows no larger multiplexer.
+/// An input that has over half as many is not held to this, since it could then not be unrolled at all.
+const BAMBU_USES: i64 = 64;
 
 #[derive(Clone)]
 pub struct Budget<'a> {
@@ -18,10 +24,12 @@ pub struct Budget<'a> {
     area: f64,
     dsp: f64,
     bram: f64,
+    most_uses: i64,
     /// The function as it stands.
     cycles: f64,
     own: Resources,
     units: FloatUnits,
+    uses: FloatUses,
 }
 
 /// How a choice is made.
@@ -60,23 +68,25 @@ impl PartialOrd for Step {
 impl<'a> Budget<'a> {
     /// A limit that the input already passes stands at the input's figure.
     pub fn new(planner: &'a Planner, input: &Estimate) -> Self {
-        let (cycles, own, units) = Default::default();
+        let (cycles, own, units, uses) = Default::default();
         let mut budget = Self {
             model: planner.model.as_ref(),
             area: 0.0,
             dsp: 0.0,
             bram: 0.0,
+            most_uses: i64::MAX,
             cycles,
             own,
             units,
+            uses,
         }
         .spent(input);
         let (total, rewrites) = (budget.total(), &planner.rewrites);
-        let (caution, margin) = if planner.setting.target == Target::Bambu {
-            (BAMBU_CAUTION, BAMBU_MARGIN)
-        } else {
-            (1.0, 0.0)
-        };
+        let is_bambu = planner.setting.target == Target::Bambu;
+        if is_bambu && 2 * budget.uses.of_busiest() <= BAMBU_USES {
+            budget.most_uses = BAMBU_USES;
+        }
+        let (caution, margin) = if is_bambu { (BAMBU_CAUTION, BAMBU_MARGIN) } else { (1.0, 0.0) };
         let limit =
             |given: Option<u32>, now: f64| given.map_or(f64::INFINITY, |it| now.max(it.into()));
         let area = budget.area_of(total);
@@ -88,7 +98,8 @@ impl<'a> Budget<'a> {
 
     /// The same limits, for a function that stands at `now`.
     pub fn spent(&self, now: &Estimate) -> Self {
-        Self { cycles: now.cycles, own: now.own, units: now.analysis.units.clone(), ..*self }
+        let (units, uses) = (now.analysis.units.clone(), now.analysis.uses.clone());
+        Self { cycles: now.cycles, own: now.own, units, uses, ..*self }
     }
 
     fn total(&self) -> Resources {
@@ -116,6 +127,7 @@ impl<'a> Budget<'a> {
             cycles: self.cycles + new.cycles - old.cycles,
             own: self.own + new.own - old.own,
             units,
+            uses: self.uses.clone().exchanging(&old.analysis.uses, &new.analysis.uses),
             ..*self
         }
     }
@@ -128,9 +140,11 @@ impl<'a> Budget<'a> {
     fn allows(&self, next: &Self, saving: f64, terms: Terms) -> bool {
         let (now, then) = (self.total(), next.total());
         let (area, grown) = (self.area_of(now), self.area_of(then));
+        let fits = grown <= self.area.max(area)
+            && next.uses.of_busiest() <= self.most_uses.max(self.uses.of_busiest());
         then.dsp <= self.dsp.max(now.dsp)
             && then.bram <= self.bram.max(now.bram)
-            && (!terms.within_area || grown <= self.area.max(area))
+            && (!terms.within_area || fits)
             && saving * area >= terms.thrift * (grown - area) * next.cycles
     }
 

@@ -152,6 +152,12 @@ impl Figures {
         Resources { logic, ff, dsp, bram }
     }
 
+    /// The multiple of the input's area that these take, if both are known: for Vitis, by their share of the part.
+    pub fn growth(&self, input: &Self, model: &Model) -> Option<f64> {
+        let area = |it: &Self| it.area.or(it.lut).map(|_| model.area(it.resources()));
+        Some(area(self)? / area(input)?.max(f64::MIN_POSITIVE))
+    }
+
     pub fn get(&self, figure: Figure) -> Option<u64> {
         match figure {
             Figure::Cycles => self.cycles,

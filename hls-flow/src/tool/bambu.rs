@@ -175,9 +175,9 @@ pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures,
     Ok(Figures {
         cycles: Some(all("Total cycles").next().ok_or("it printed no simulated cycles")? as u64),
         // The top function's area takes in its callees'; its registers and DSPs do not.
-        // For some large designs it prints `inf`.
+        // Where a multiplexer has over 65 inputs it prints the largest double, or `inf`.
         area: Some(all("Total estimated area").next_back().ok_or("it printed no area")?)
-            .filter(|it| it.is_finite())
+            .filter(|&it| it < f64::MAX)
             .map(|it| it as u64),
         ff: total("Total number of flip-flops in function"),
         dsp: total("Estimated number of DSPs"),

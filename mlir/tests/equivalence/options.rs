@@ -70,6 +70,13 @@ fn the_estimated_area_and_dsps_keep_their_limits() {
 }
 
 #[test]
+fn no_unit_is_shared_more_widely_than_bambu_can_price() {
+    let text = fixture("kernels/fdtd2d.mlir").optimise(&pass("target=bambu max-area=8")).unwrap();
+    let uses = text.matches("arith.subf").count();
+    assert!((33..=64).contains(&uses), "{uses}");
+}
+
+#[test]
 fn arguments_are_partitioned_only_on_request() {
     let signature = |options| {
         check(&fixture("kernels/mm3.mlir"), &pass(options))
