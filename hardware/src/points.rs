@@ -4,18 +4,22 @@ use nestfuse_program::{Indices, Node, Profile, Sizes, Values};
 use nestfuse_schedule::{
     cost::{Arrangement, Borders, Cost, Price, Pricing, Setting, Target},
     model::Statement,
-    search::{Extent, cells},
+    search::{Extent, cells, members},
 };
 
 use crate::SEARCH_EFFORT;
 
 /// Of two schedules with equal points, the one with the smaller hull makes the better perfect nest.
 const HULL_WEIGHT: f64 = 0.02;
+/// A nest whose statements all go against [`Points::turned`] costs this share more.
+const LEANING: f64 = 0.1;
 
 #[derive(Clone, Copy)]
 pub struct Points {
     pub setting: Setting,
     pub borders: Borders,
+    /// Whether to lean towards statements whose loops are interchanged, or away from them.
+    pub turned: Option<bool>,
 }
 
 impl Cost for Points {
@@ -46,6 +50,12 @@ impl Pricing for Points {
         let mut union = 0.0;
         cells(arrangement.extents, arrangement.depth, &mut |cell| union += cell.points);
         let cost = union + HULL_WEIGHT * (hull - union);
-        Price { cost, floor: cost }
+        let goes_against =
+            |&it: &usize| self.turned == Some(arrangement.placements[it].orientation.swaps() == 0);
+        let against = members(arrangement.statements).filter(goes_against).count();
+        Price {
+            cost: cost * (1.0 + LEANING * against as f64 / arrangement.extents.len() as f64),
+            floor: cost,
+        }
     }
 }

@@ -78,7 +78,9 @@ impl Planner {
     ) -> Self {
         let model = Model::of(setting.target, calibration, device);
         let cost: Box<dyn Cost> = match (setting.objective, &model) {
-            (Objective::Points, _) => Box::new(Points { setting, borders: Borders::Peeled }),
+            (Objective::Points, _) => {
+                Box::new(Points { setting, borders: Borders::Peeled, turned: None })
+            }
             (Objective::Latency, None) => Box::new(crate::cpu::Processor),
             (Objective::Latency, Some(model)) => Box::new(model.anticipating(rewrites)),
         };
@@ -172,7 +174,7 @@ impl Planner {
     }
 
     /// The schedule of the distributed nests; one that joins none, since apart they may unroll further; and
-    /// for Bambu the one with the fewest points.
+    /// for Bambu those with the fewest points, either way round.
     fn alternatives(
         &self,
         input: &Function,
@@ -189,14 +191,18 @@ impl Planner {
             Vec::new()
         };
         // Windows and forwarding take most of a stencil's accesses away, which Bambu's forecast does not foresee.
-        let points = Points {
+        // Nor does it see that one way round needs line buffers, and the other only registers.
+        let [upright, turned] = [false, true].map(|turned| Points {
             setting: Setting { objective: Objective::Points, ..self.setting },
             borders: self.cost.borders(),
-        };
-        let attempts: [(&dyn Cost, bool, bool); 3] = [
+            turned: Some(turned),
+        });
+        let is_bambu = self.setting.target == Target::Bambu;
+        let attempts: [(&dyn Cost, bool, bool); 4] = [
             (&*self.cost, true, !remarks.is_empty()),
             (&*self.cost, false, self.rewrites.unroll || self.rewrites.jam),
-            (&points, true, self.setting.target == Target::Bambu),
+            (&upright, true, is_bambu),
+            (&turned, true, is_bambu),
         ];
         let scheduled = |(cost, joins, _): (&dyn Cost, bool, bool)| {
             let mut function = parted.clone();

@@ -25,7 +25,7 @@ declare! {
     (context: Raw) -> (): isl_ctx_free isl_ctx_abort isl_ctx_resume isl_ctx_reset_error isl_ctx_reset_operations;
     (context: Raw, limit: c_ulong) -> (): isl_ctx_set_max_operations;
     (context: Raw, value: c_int) -> c_int:
-        isl_options_set_on_error;
+        isl_options_set_on_error isl_options_set_schedule_whole_component;
     (object: Raw) -> Raw:
         isl_set_copy isl_set_free isl_map_copy isl_map_free isl_id_copy isl_id_free isl_val_copy
         isl_val_free isl_space_copy isl_space_free isl_aff_copy isl_aff_free isl_mat_copy

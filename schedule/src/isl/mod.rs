@@ -47,6 +47,9 @@ thread_local! {
     static CONTEXT: Context = unsafe {
         let context = ffi::isl_ctx_alloc();
         ffi::isl_options_set_on_error(context, ffi::ON_ERROR_CONTINUE);
+        // Pluto's own method. isl's default, which merges clusters, can write out of bounds when a carried
+        // dependence is empty without being plainly so.
+        ffi::isl_options_set_schedule_whole_component(context, 1);
         Context(context)
     };
 }
