@@ -74,7 +74,7 @@ impl Chart {
             .margin(15)
             .x_label_area_size(85)
             .y_label_area_size(55)
-            .build_cartesian_2d(-0.5..kernels.len() as f64 - 0.5, 0.0..1.1 * top)?;
+            .build_cartesian_2d(-0.5..kernels.len() as f64 - 0.5, 0.0..1.25 * top)?;
         (chart.configure_mesh().disable_x_mesh().max_light_lines(0).label_style(FONT))
             .x_labels(0)
             .y_label_formatter(&|speed_up| format!("{speed_up}×"))
