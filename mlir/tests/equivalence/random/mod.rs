@@ -43,7 +43,7 @@ impl Case {
         // isl's own scheduler, which two of the searches use, is far slower than the rest, and so is drawn less often.
         let (search, target) = (
             choices.pick(
-                &[&SEARCHES[..], &["none"], &SEARCHES[..4], &SEARCHES[..4], &["policy"; 5]]
+                &[SEARCHES.to_vec(), SEARCHES[..4].repeat(16), vec!["none"; 5], vec!["policy"; 25]]
                     .concat(),
             ),
             choices.pick(&TARGETS),
