@@ -20,7 +20,7 @@ const VARIANTS: [(&str, &str); 3] = [
 ];
 const LOWER: &str = "func.func(affine-parallelize{max-nested=1}),lower-affine,convert-scf-to-openmp,canonicalize,convert-scf-to-cf,\
     convert-math-to-llvm,convert-func-to-llvm{use-bare-ptr-memref-call-conv},convert-to-llvm,reconcile-unrealized-casts";
-/// Prints the least of 15 runs. The kernel takes as many of the buffers as it has arguments.
+/// Prints the least of 15 runs, or of those that start within a second. The kernel takes as many of the buffers as it has arguments.
 const DRIVER: &str = r#"
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,9 +28,9 @@ const DRIVER: &str = r#"
 void KERNEL();
 int main(void) {
   float *b[9];
-  double least = 1e9;
+  double least = 1e9, spent = 0;
   for (int at = 0; at < 9; at++) b[at] = malloc(1600 * 1600 * 4);
-  for (int run = 0; run < 15; run++) {
+  for (int run = 0; run < 15 && spent < 1e3; run++) {
     for (int at = 0; at < 9; at++) for (int cell = 0; cell < 1600 * 1600; cell++) b[at][cell] = 0.01f * (cell % 7 + 1);
     struct timespec start, end;
     clock_gettime(CLOCK_MONOTONIC, &start);
@@ -38,6 +38,7 @@ int main(void) {
     clock_gettime(CLOCK_MONOTONIC, &end);
     double ms = (end.tv_sec - start.tv_sec) * 1e3 + (end.tv_nsec - start.tv_nsec) / 1e6;
     least = ms < least ? ms : least;
+    spent += ms;
   }
   printf("%.1f", least);
 }

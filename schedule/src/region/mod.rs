@@ -246,7 +246,7 @@ impl Optimiser<'_> {
         let (cost, nodes) = (self.strategy.cost, &costed(nodes));
         let is_symbolic = free_values(nodes).iter().any(|&it| {
             matches!(self.values[it], Type::Index | Type::Integer(_))
-                && self.facts.indices.get(it).is_none()
+                && self.facts.indices.get(it).is_none_or(|expr| expr.as_constant().is_none())
         });
         let sizes = &around.sizes[..1 + usize::from(is_symbolic)];
         let total: f64 =
