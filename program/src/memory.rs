@@ -18,7 +18,7 @@ pub(crate) enum Base {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub(crate) bases: Vec<Base>,
     /// The view that gives subscripts their meaning; `None` for the base's own.
@@ -40,7 +40,7 @@ pub enum Overlap {
 }
 
 /// A read or a write of some part of a place.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Touch {
     pub place: Place,
     pub writes: bool,
@@ -226,15 +226,9 @@ impl<'module> Memory<'module> {
 
     /// What `nodes` touch at any depth, or the first node that may do anything.
     pub fn touches<'tree>(&self, nodes: &'tree [Node]) -> Result<Vec<Touch>, &'tree Node> {
-        let (mut all, mut unknown) = (Vec::new(), None);
+        let (mut all, mut seen, mut unknown) = (Vec::new(), FxHashSet::default(), None);
         walk(nodes, &mut |node| match self.own_touches(node) {
-            Some(touches) => {
-                for touch in touches {
-                    if !all.contains(&touch) {
-                        all.push(touch);
-                    }
-                }
-            }
+            Some(touches) => all.extend(touches.into_iter().filter(|it| seen.insert(it.clone()))),
             None => unknown = unknown.or(Some(node)),
         });
         unknown.map_or(Ok(all), Err)
