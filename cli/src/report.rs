@@ -75,7 +75,7 @@ pub struct ReportCommand {
     /// Gate only the kernels that are given, though the baseline has others; --top implies it
     #[arg(long, requires = "baseline")]
     subset: bool,
-    /// Exit with 1 if a design after the pass does not fit the part, --max-dsp or --max-bram
+    /// Exit with 1 if a design after the pass does not fit the part, --max-lut, --max-dsp, --max-bram or --max-uram
     #[arg(long)]
     require_fit: bool,
     /// How the input is estimated for Vitis

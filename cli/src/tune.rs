@@ -228,6 +228,13 @@ impl Rules<'_> {
             || passes(figures.bram, self.input.bram, limits.caps.max_bram)
         {
             "over --max-dsp or --max-bram"
+        } else if passes(
+            figures.lut.or(figures.area),
+            self.input.lut.or(self.input.area),
+            limits.caps.max_lut,
+        ) || passes(figures.uram, self.input.uram, limits.caps.max_uram)
+        {
+            "over --max-lut or --max-uram"
         } else {
             return self.missed_clock(figures);
         };

@@ -56,10 +56,14 @@ options! {
         "true: unmarked memref arguments may overlap, even ports; false: they never do (default: they may, unless known not to)";
     "max-area" X: rewrites.max_area = multiple,
         "Unrolling and partitioning stop at this multiple of the input's estimated area (default 2)";
+    "max-lut" N: rewrites.caps.max_lut = whole::<u32>,
+        "The most LUTs that the design may be estimated to take";
     "max-dsp" N: rewrites.caps.max_dsp = whole::<u32>,
         "The most DSP blocks that the design may be estimated to take";
     "max-bram" N: rewrites.caps.max_bram = whole::<u32>,
         "The most 18-kbit block RAMs that the design may be estimated to take";
+    "max-uram" N: rewrites.caps.max_uram = whole::<u32>,
+        "The most 288-kbit ultra RAMs that the design may be estimated to take";
     "partition-args" BOOL: rewrites.partition_arguments = switch,
         "Partition arguments too, which changes the design's ports (default false)";
     "distribute" BOOL: rewrites.distribute = switch,

@@ -18,7 +18,7 @@ const AREA_SLACK: f64 = 1.02;
 #[derive(Clone)]
 pub struct Budget<'a> {
     target: &'a dyn Target,
-    /// What a design that fits may take: the part, within `max-dsp` and `max-bram`.
+    /// What a design that fits may take: the part, within the caps.
     ceiling: Resources,
     /// What any design may take. A limit that the input already passes stands at the input's figure.
     bounds: Resources,
@@ -98,7 +98,7 @@ fn tables(function: &Function) -> Resources {
         }
         _ => {}
     });
-    Resources { bram: analysis.bram.into(), ..Resources::default() }
+    Resources { bram: analysis.bram.into(), uram: analysis.uram.into(), ..Resources::default() }
 }
 
 impl<'a> Budget<'a> {

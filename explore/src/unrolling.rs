@@ -270,20 +270,16 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
             f64::from(analysis.bram)
         };
         let before = block_rams(&self.rewriter.values);
-        let saved = self.rewriter.values.banks.clone();
+        let saved = self.rewriter.values.builds.clone();
         for (position, wanted) in &banks {
-            let own = self
-                .rewriter
-                .values
-                .banks
-                .entry(self.values[*position])
-                .or_insert_with(|| wanted.clone());
-            *own = common_banks(own, wanted);
+            let array = self.values[*position];
+            let common = common_banks(&self.rewriter.values.banks(array), wanted);
+            self.rewriter.values.set_cyclic(array, &common);
         }
         let mut banked = self.whole(nodes, factors);
         banked.appraisal.estimate.own.bram += block_rams(&self.rewriter.values) - before;
         banked.choice.banks = banks;
-        self.rewriter.values.banks = saved;
+        self.rewriter.values.builds = saved;
         if banked.appraisal.cycles() < whole.appraisal.cycles() { banked } else { whole }
     }
 }

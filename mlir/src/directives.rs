@@ -3,15 +3,15 @@
 use melior::{
     Context,
     ir::{
-        Attribute, AttributeLike, OperationRef,
+        Attribute, OperationRef,
         attribute::{ArrayAttribute, IntegerAttribute, StringAttribute},
         operation::OperationLike,
         r#type::IntegerType,
     },
 };
-use nestfuse_program::{Directives, Record, Separation, Type};
+use nestfuse_program::{Directives, Record, Separation};
 
-use crate::raw::ir;
+use crate::{builds::BUILD_ATTRIBUTES, raw::ir};
 
 /// On a loop or a function: leave it as it is.
 pub const KEEP: &str = "nestfuse.keep";
@@ -25,12 +25,8 @@ pub const UNROLL: &str = "nestfuse.unroll";
 pub const PORT: &str = "nestfuse.port";
 /// On an argument: the rewrite relies on `alias-args=false`, by which it overlaps nothing.
 pub const NOALIAS: &str = "nestfuse.noalias";
-/// On an allocation or an argument: the cyclic partition factor of each dimension.
-pub const PARTITION: &str = "nestfuse.partition";
 /// On a function, each as `nestfuse.NAME`: the options that it was optimised under.
 const RECORDED: [&str; 4] = ["target", "part", "clock", "interface"];
-
-const MAX_BANKS: i64 = 1024;
 
 pub fn number(attribute: Attribute) -> Option<i64> {
     ir::numbers(attribute)?.first().copied()
@@ -94,22 +90,13 @@ pub fn write_record(function: OperationRef, record: &Record) {
 pub fn read_foreign_attributes(allocation: OperationRef) -> Option<String> {
     let mut spelled: Vec<String> = (allocation.attributes())
         .map(|(name, attribute)| (ir::identifier(name), attribute))
-        .filter(|(name, _)| ![PARTITION, "operandSegmentSizes"].contains(&name.as_str()))
+        .filter(|(name, _)| {
+            !BUILD_ATTRIBUTES.contains(&name.as_str()) && name != "operandSegmentSizes"
+        })
         .map(|(name, attribute)| format!("{name:?} = {}", ir::spelled(attribute)))
         .collect();
     spelled.sort();
     (!spelled.is_empty()).then(|| spelled.join(", "))
-}
-
-/// `None` unless it gives a sensible factor for each dimension of `array`.
-pub fn read_banks(attribute: Attribute, array: &Type) -> Option<Vec<i64>> {
-    let factors = ArrayAttribute::try_from(attribute.is_array().then_some(attribute)?).ok()?;
-    let banks: Vec<i64> =
-        (0..factors.len()).map(|at| number(factors.element(at).ok()?)).collect::<Option<_>>()?;
-    banks.iter().try_fold(1i64, |all, &count| {
-        all.checked_mul(count).filter(|all| (1..=MAX_BANKS).contains(all))
-    })?;
-    (banks.len() == array.as_memref()?.shape.len()).then_some(banks)
 }
 
 pub fn integer(context: &Context, number: i64) -> Attribute<'_> {

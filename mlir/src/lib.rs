@@ -3,6 +3,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk")]
 
 mod brackets;
+mod builds;
 mod details;
 mod directives;
 mod hints;

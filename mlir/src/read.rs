@@ -14,9 +14,9 @@ use nestfuse_program::{
 use rustc_hash::FxHashMap;
 
 use crate::{
+    builds::read_build,
     directives::{
-        KEEP, PARTITION, number, read_banks, read_directives, read_foreign_attributes, read_record,
-        read_separation,
+        KEEP, number, read_directives, read_foreign_attributes, read_record, read_separation,
     },
     raw::{affine, ir, locations::value_name},
     types::{read_literals, read_type},
@@ -73,6 +73,8 @@ pub fn read_function<'c>(
         values: Values::default(),
         sources: Vec::new(),
         ids: FxHashMap::default(),
+        function: operation,
+        globals: None,
     };
     let mut function = Function {
         keep: operation.has_attribute(KEEP),
@@ -88,9 +90,9 @@ pub fn read_function<'c>(
         values: reader.values,
     };
     for (at, argument) in function.arguments().to_vec().into_iter().enumerate() {
-        let banks = ir::argument_attribute(operation, at, PARTITION)
-            .and_then(|attribute| read_banks(attribute, &function.values[argument]));
-        function.values.banks.extend(banks.map(|banks| (argument, banks)));
+        let attribute = |name: &str| ir::argument_attribute(operation, at, name);
+        let build = read_build(&function.values[argument], attribute);
+        function.values.builds.extend(build.map(|build| (argument, build)));
         function.values.separate.extend(read_separation(operation, at).map(|why| (argument, why)));
     }
     Some((function, reader.sources))
@@ -101,6 +103,17 @@ struct Reader<'a, 'c> {
     values: Values,
     sources: Vec<Value<'c, 'c>>,
     ids: FxHashMap<usize, ValueId>,
+    function: OperationRef<'c, 'c>,
+    /// `None` until one is needed.
+    globals: Option<FxHashMap<String, OperationRef<'c, 'c>>>,
+}
+
+/// The globals of the module that holds `function`, by name. No pass on a function changes them.
+fn globals_beside<'c>(function: OperationRef<'c, 'c>) -> FxHashMap<String, OperationRef<'c, 'c>> {
+    let members =
+        function.parent_operation().map(ir::pin_operation).into_iter().flat_map(children_of);
+    let globals = members.filter(|member| name_of(*member) == "memref.global");
+    globals.filter_map(|global| Some((text(global, "sym_name")?, global))).collect()
 }
 
 /// An operation with its values numbered.
@@ -269,15 +282,18 @@ impl<'c> Reader<'_, 'c> {
             .map(|blocks| blocks.into_iter().map(|block| self.block(block)).collect())
             .collect();
         if let (Opcode::Alloc | Opcode::Alloca, &[array]) = (&opcode, &parts.results[..]) {
-            let banks = parts
-                .operation
-                .attribute(PARTITION)
-                .ok()
-                .and_then(|attribute| read_banks(attribute, &self.values[array]));
-            self.values.banks.extend(banks.map(|banks| (array, banks)));
+            self.note_build(array, parts.operation);
             self.values.allocations.insert(array);
             let foreign = read_foreign_attributes(parts.operation);
             self.values.foreign_attributes.extend(foreign.map(|spelled| (array, spelled)));
+        }
+        if let (Opcode::GetGlobal(name), &[array]) = (&opcode, &parts.results[..]) {
+            // What is asked where the global is used outweighs what is asked of the global.
+            let global =
+                self.globals.get_or_insert_with(|| globals_beside(self.function)).get(name);
+            for holder in global.copied().into_iter().chain([parts.operation]) {
+                self.note_build(array, holder);
+            }
         }
         let effects = match opcode {
             // Its regions are all that it does, although it does not say so.
@@ -294,6 +310,11 @@ impl<'c> Reader<'_, 'c> {
             regions,
             effects,
         })
+    }
+
+    fn note_build(&mut self, array: ValueId, holder: OperationRef<'c, 'c>) {
+        let build = read_build(&self.values[array], |name| holder.attribute(name).ok());
+        self.values.builds.extend(build.map(|build| (array, build)));
     }
 
     /// The opcode of a `linalg.copy` or a `linalg.fill` of a memref, unless it converts its values.

@@ -4,6 +4,7 @@
 //! is an [`Operation`], which is opaque but for its memory effects unless its [`Opcode`] says more.
 
 mod assertions;
+mod build;
 mod calls;
 mod dead;
 mod distance;
@@ -29,6 +30,7 @@ mod traverse;
 mod types;
 mod values;
 
+pub use build::{ArrayBuild, MAX_BANKS, Medium, Partition, Porting, Storage};
 pub use calls::Calls;
 pub use dead::{remove_dead, remove_unread, without_unread};
 pub use distance::Distance;

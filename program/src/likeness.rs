@@ -23,6 +23,7 @@ pub fn likeness(nodes: &[Node], values: &Values) -> (u64, Vec<ValueId>) {
             });
             (number, &values[value], values.allocations.contains(&value)).hash(&mut hasher);
             values.foreign_attributes.get(&value).hash(&mut hasher);
+            values.builds.get(&value).filter(|build| !build.is_cyclic()).hash(&mut hasher);
         }
         node.exprs().iter().for_each(|expr| {
             expr.substitute(&|value| Some(numbers[&value].into())).hash(&mut hasher)

@@ -2,22 +2,22 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
-use crate::Type;
+use crate::{ArrayBuild, Storage, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub u32);
 
-/// The type and the name of each value of one function, and how its arrays are partitioned.
+/// The type and the name of each value of one function, and how its arrays are built.
 #[derive(Clone, Debug, Default)]
 pub struct Values {
     pub(crate) types: Vec<Type>,
     /// What the source calls them. It ends after the last value that has a name.
     pub(crate) names: Vec<Option<Arc<str>>>,
-    /// For each dimension of a partitioned array, the number of banks that take its cells in turn.
-    pub banks: BTreeMap<ValueId, Vec<i64>>,
+    /// For the allocations, arguments and globals of which anything is asked.
+    pub builds: BTreeMap<ValueId, ArrayBuild>,
     /// The arrays that the function allocates.
     pub allocations: BTreeSet<ValueId>,
     /// The arguments that are marked as overlapping no others.
@@ -70,12 +70,38 @@ impl Values {
         }
     }
 
-    /// Records that `array` takes the place of `source`, and so its name and its allocation's attributes.
+    /// Records that `array` takes the place of `source`, and so its name, its storage and its allocation's attributes.
     pub fn inherit_attributes(&mut self, array: ValueId, source: ValueId) {
         self.name_after(array, source, "");
         if let Some(attributes) = self.foreign_attributes.get(&source) {
             self.foreign_attributes.insert(array, attributes.clone());
         }
+        let storage = self.build(source).storage;
+        if storage != Storage::default() {
+            self.builds.entry(array).or_default().storage = storage;
+        }
+    }
+
+    /// How `array` is built; the default if nothing is asked.
+    pub fn build(&self, array: ValueId) -> &ArrayBuild {
+        static PLAIN: LazyLock<ArrayBuild> = LazyLock::new(ArrayBuild::default);
+        self.builds.get(&array).unwrap_or(&PLAIN)
+    }
+
+    /// The banks of each dimension of `array`, however they are dealt.
+    pub fn banks(&self, array: ValueId) -> Vec<i64> {
+        let build = self.build(array);
+        let banks = |(dimension, extent): (usize, &Option<i64>)| match extent {
+            Some(extent) => build.partition(dimension, *extent).banks(),
+            None => build.partitions.get(dimension).map_or(1, |partition| partition.banks()),
+        };
+        let shape = self[array].as_memref().map_or(&[][..], |memref| &memref.shape);
+        shape.iter().enumerate().map(banks).collect()
+    }
+
+    /// Deals each dimension of `array` among so many banks in turn. Its storage stays.
+    pub fn set_cyclic(&mut self, array: ValueId, banks: &[i64]) {
+        self.builds.entry(array).or_default().partitions = ArrayBuild::cyclic(banks).partitions;
     }
 
     /// The value that [`Self::fresh`] will give next.

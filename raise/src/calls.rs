@@ -161,8 +161,8 @@ impl<'a, 'c: 'a> Inliner<'a, 'c> {
         };
         arrays.iter().all(|&(argument, operand)| {
             let mut others = arrays.iter().filter(|(other, _)| *other != argument);
-            let banks = callee.values.banks.get(&argument);
-            (banks.is_none() || banks == self.values.banks.get(&operand))
+            let build = callee.values.builds.get(&argument);
+            (build.is_none() || build == self.values.builds.get(&operand))
                 && (!callee.values.separate.contains_key(&argument)
                     || others.all(|&(_, other)| are_apart(operand, other)))
         })
@@ -217,7 +217,7 @@ impl<'a, 'c: 'a> Inliner<'a, 'c> {
                 self.values.set_name(fresh, name);
             }
             self.values.allocations.extend(source.allocations.contains(value).then_some(fresh));
-            self.values.banks.extend(source.banks.get(value).map(|banks| (fresh, banks.clone())));
+            self.values.builds.extend(source.builds.get(value).map(|build| (fresh, build.clone())));
             let attributes = source.foreign_attributes.get(value);
             self.values.foreign_attributes.extend(attributes.map(|text| (fresh, text.clone())));
             renames.insert(std::mem::replace(value, fresh), fresh);

@@ -58,7 +58,7 @@ fn needless_copy(nodes: &[Node], values: &Values) -> Option<(usize, [ValueId; 2]
         source != target
             && values[source] == values[target]
             && values[source].as_memref().is_some_and(|array| array.static_shape().is_some())
-            && values.banks.get(&source) == values.banks.get(&target)
+            && values.builds.get(&source) == values.builds.get(&target)
             && values.foreign_attributes.get(&source) == values.foreign_attributes.get(&target)
             && to.uses.first() == Some(&position)
             && (ends_here(&from.uses) || ends_here(&from.writes) && ends_here(&to.writes))

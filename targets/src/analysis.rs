@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Origin, ValueId, Values};
+use nestfuse_program::{Medium, Origin, ValueId, Values};
 
 use crate::{TargetName, Term, Terms, flow::Flow, resources::block_rams, unit::Unit};
 
@@ -52,6 +52,7 @@ pub struct Analysis {
     pub dsp: u32,
     /// 18-kbit blocks.
     pub bram: u32,
+    pub uram: u32,
     /// A trip count depends on data, or on a size that was not given, so the cycles are a guess.
     pub assumed: bool,
     pub units: FloatUnits,
@@ -61,16 +62,45 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// Takes in code that runs after this, and so shares its float units.
+    pub fn absorb_sequential(&mut self, next: Self) {
+        self.units = std::mem::take(&mut self.units).with(&next.units);
+        self.absorb(next);
+    }
+
+    /// Takes in code that runs beside this, and so shares no unit.
+    pub fn absorb_concurrent(&mut self, task: Self) {
+        for (&kind, count) in &task.units.0 {
+            *self.units.0.entry(kind).or_default() += count;
+        }
+        self.absorb(task);
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.terms += &other.terms;
+        self.pipelines.extend(other.pipelines);
+        self.bodies.extend(other.bodies);
+        self.assumed |= other.assumed;
+        self.uses = std::mem::take(&mut self.uses).exchanging(&FloatUses::default(), &other.uses);
+        self.wanted_banks.extend(other.wanted_banks);
+    }
+
     /// Counts the memory of a local array.
     pub fn hold(&mut self, array: ValueId, values: &Values) {
         let Some(memref) = values[array].as_memref() else { return };
         let cells: f64 = memref.shape.iter().map(|size| size.unwrap_or(1) as f64).product();
-        let banks =
-            values.banks.get(&array).map_or(1, |banks| banks.iter().product::<i64>() as u32);
+        let banks = values.banks(array).iter().product::<i64>() as u32;
         self.terms[Term::LocalArrays] += f64::from(cells > 1.0);
-        let each =
-            block_rams((cells / f64::from(banks)).ceil(), memref.element.bits().unwrap_or(32));
-        self.bram = self.bram.saturating_add(each.saturating_mul(banks));
+        let depth = (cells / f64::from(banks)).ceil();
+        let bits = memref.element.bits().unwrap_or(32);
+        let (count, each) = match values.build(array).storage.medium {
+            Some(Medium::Registers | Medium::Lutram) => return,
+            Some(Medium::Uram) => {
+                (&mut self.uram, bits.div_ceil(72) * (depth / 4096.0).ceil() as u32)
+            }
+            Some(Medium::Bram) | None => (&mut self.bram, block_rams(depth, bits)),
+        };
+        *count = count.saturating_add(each.saturating_mul(banks));
     }
 
     /// Counts the hardware of a flow whose float units can each serve `sharing` of its tasks.

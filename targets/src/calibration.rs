@@ -81,6 +81,12 @@ impl std::ops::IndexMut<Term> for Terms {
     }
 }
 
+impl std::ops::AddAssign<&Self> for Terms {
+    fn add_assign(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, count)| *own += count);
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Calibration {

@@ -27,7 +27,11 @@ impl Consumer {
     pub fn array(origin: Origin, array: ValueId, values: &Values) -> Self {
         let mut analysis = Analysis::default();
         analysis.hold(array, values);
-        let resources = Resources { bram: analysis.bram.into(), ..Resources::default() };
+        let resources = Resources {
+            bram: analysis.bram.into(),
+            uram: analysis.uram.into(),
+            ..Resources::default()
+        };
         Self { origin, array: Some(array), resources }
     }
 }
@@ -61,19 +65,21 @@ impl Model {
             nests(&nodes, &mut loops);
             consumers.extend(loops.into_iter().map(|nest| {
                 let resources = self.resources_of(from_ref(nest), values, &indices);
-                let resources = Resources { bram: 0.0, ..resources };
+                let resources = Resources { bram: 0.0, uram: 0.0, ..resources };
                 Consumer { origin: nest.origin, array: None, resources }
             }));
         }
         consumers
     }
 
-    /// A remark for each of `max-dsp` and `max-bram` that `function` is over, at what takes most.
+    /// A remark for each cap that `function` is over, at what takes most.
     pub fn unmet_limits(&self, function: &Function, caps: ResourceCaps) -> Vec<Remark> {
         type Amount = fn(&Resources) -> f64;
-        let limits: [(&str, Option<u32>, &str, Amount); 2] = [
+        let limits: [(&str, Option<u32>, &str, Amount); 4] = [
+            ("max-lut", caps.max_lut, "LUTs", |resources| resources.logic.round()),
             ("max-dsp", caps.max_dsp, "DSPs", |resources| resources.dsp),
             ("max-bram", caps.max_bram, "block RAMs", |resources| resources.bram),
+            ("max-uram", caps.max_uram, "ultra RAMs", |resources| resources.uram),
         ];
         let unmet = |(option, limit, unit, amount): (&str, Option<u32>, &str, Amount)| {
             let limit = limit?;

@@ -78,6 +78,7 @@ impl Model {
             ff: figure(Figure::Ff).unwrap_or(0.0),
             dsp: analysis.dsp.into(),
             bram: analysis.bram.into(),
+            uram: analysis.uram.into(),
         }
     }
 }

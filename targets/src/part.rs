@@ -182,9 +182,9 @@ impl Part {
 
 impl Capacity {
     pub(crate) fn resources(self) -> Resources {
-        let [logic, ff, dsp, bram] =
-            [self.lut, self.ff, self.dsp, self.bram].map(|count| count as f64);
-        Resources { logic, ff, dsp, bram }
+        let [logic, ff, dsp, bram, uram] =
+            [self.lut, self.ff, self.dsp, self.bram, self.uram].map(|count| count as f64);
+        Resources { logic, ff, dsp, bram, uram }
     }
 }
 

@@ -58,7 +58,7 @@ pub fn under_vitis_defaults(function: &mut Function) {
 
 /// A function with none of the pipelining, unrolling and partitioning that its author asked for.
 pub fn without_pragmas(function: &mut Function) {
-    function.values.banks.clear();
+    function.values.builds.clear();
     walk_mut(&mut function.blocks[0].nodes, &mut |node| {
         if let Kind::For(affine) = &mut node.kind {
             (affine.directives.pipeline, affine.directives.unroll) = (None, None);

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Function, Interface, Origin, Temporaries, ValueId};
+use nestfuse_program::{Function, Interface, MAX_BANKS, Origin, Temporaries, ValueId};
 
 use crate::{ArrayId, Cause, Design, Refusal, Subject};
-
-const MAX_BANKS: i64 = 1024;
 
 /// An array whose every access is in view.
 pub struct Partitionable {
@@ -35,7 +33,7 @@ impl Partitionable {
         .map(|(position, (array, origin))| (ArrayId::Local(position), array, origin));
         let described = |(id, array, origin): (ArrayId, ValueId, Origin)| {
             let shape = values[array].as_memref()?.static_shape()?;
-            let banks = values.banks.get(&array).cloned().unwrap_or_else(|| vec![1; shape.len()]);
+            let banks = values.banks(array);
             (simple.contains_key(&array) && !shape.is_empty())
                 .then_some((id, Self { array, origin, shape, banks }))
         };
@@ -68,7 +66,7 @@ pub fn apply(function: &mut Function, subject: &Subject, design: &Design) -> Res
                 return Err(Cause::OnBus(id).at(own.origin));
             }
             _ if !own.admits(banks) => return Err(Cause::Banks(id, MAX_BANKS).at(own.origin)),
-            _ => _ = function.values.banks.insert(own.array, banks.clone()),
+            _ => function.values.set_cyclic(own.array, banks),
         }
     }
     Ok(())

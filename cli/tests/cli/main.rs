@@ -16,6 +16,7 @@ mod fit;
 mod gate;
 mod headline;
 mod import;
+mod memories;
 mod mutants;
 mod operations;
 mod opt;

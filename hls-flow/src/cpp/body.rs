@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use nestfuse_program::{Access, IntegerOp, Kind, Loop, Node, Opcode, Operation, Type, ValueId};
+use nestfuse_program::{
+    Access, IntegerOp, Kind, Loop, Node, Opcode, Operation, Partition, Type, ValueId,
+};
 use nestfuse_target::TargetName;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -244,10 +246,14 @@ impl<'a> Printer<'a> {
     }
 
     pub fn partition(&mut self, array: ValueId, name: &str) {
-        let banks = self.design.function.values.banks.get(&array).into_iter().flatten();
-        for (factor, dimension) in banks.zip(1..).filter(|(factor, _)| **factor > 1) {
+        let partitions = self.design.function.values.build(array).partitions.iter();
+        for (partition, dimension) in partitions.zip(1..).filter(|(own, _)| own.banks() > 1) {
+            let (kind, factor) = match partition {
+                Partition::Cyclic(factor) => ("cyclic", factor),
+                Partition::Block(factor) => ("block", factor),
+            };
             self.vitis_pragma(&format!(
-                "array_partition variable={name} cyclic factor={factor} dim={dimension}"
+                "array_partition variable={name} {kind} factor={factor} dim={dimension}"
             ));
         }
     }

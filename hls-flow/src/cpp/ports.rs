@@ -105,8 +105,8 @@ impl Printer<'_> {
         let signature = self.signature;
         // Vitis cannot partition a bus.
         for parameter in signature.parameters.iter().filter(|_| interface == Interface::Memory) {
-            let banks = &self.design.function.values.banks;
-            if let Some(port) = parameter.ports().find(|port| banks.contains_key(port)) {
+            let builds = &self.design.function.values.builds;
+            if let Some(port) = parameter.ports().find(|port| builds.contains_key(port)) {
                 self.partition(port, &parameter.name);
             }
         }

@@ -1,7 +1,7 @@
 //! nestfuse's own figures for a design.
 
 use nestfuse_program::{Indices, Origin, Sizes};
-use nestfuse_target::{Analysis, Body, Figure, Limit, Model, Pipeline};
+use nestfuse_target::{Analysis, Body, Figure, Limit, Model, Pipeline, Resources};
 use sha2::{Digest, Sha256};
 
 use super::{Figures, LoopFigures};
@@ -41,14 +41,15 @@ impl Figures {
         let figure = |figure: Figure| {
             model.calibration.figure(figure, &analysis.terms).map(|value| value.round() as u64)
         };
-        let tables: f64 = design.tables().map(|table| table.resources.bram).sum();
+        let tables: Resources = design.tables().map(|table| table.resources).sum();
         Self {
             cycles: figure(Figure::Cycles).filter(|_| !analysis.assumed),
             lut: figure(Figure::Lut),
             ff: figure(Figure::Ff),
             area: figure(Figure::Area),
             dsp: Some(analysis.dsp.into()),
-            bram: figure(Figure::Lut).map(|_| u64::from(analysis.bram) + tables as u64),
+            bram: figure(Figure::Lut).map(|_| u64::from(analysis.bram) + tables.bram as u64),
+            uram: figure(Figure::Lut).map(|_| u64::from(analysis.uram) + tables.uram as u64),
             loops: loops(&analysis, locations),
             ..Self::default()
         }

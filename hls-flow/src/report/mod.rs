@@ -152,9 +152,10 @@ impl Kernel {
 impl Figures {
     /// A figure that is not given counts as 0.
     pub fn resources(&self) -> Resources {
-        let [logic, ff, dsp, bram] = [self.area.or(self.lut), self.ff, self.dsp, self.bram]
-            .map(|count| count.unwrap_or(0) as f64);
-        Resources { logic, ff, dsp, bram }
+        let [logic, ff, dsp, bram, uram] =
+            [self.area.or(self.lut), self.ff, self.dsp, self.bram, self.uram]
+                .map(|count| count.unwrap_or(0) as f64);
+        Resources { logic, ff, dsp, bram, uram }
     }
 
     /// The multiple of the input's area that these take, if both are known: for Vitis, by their share of the part.

@@ -36,8 +36,10 @@ pub enum Resource {
 #[strum(serialize_all = "kebab-case")]
 pub enum Ceiling {
     Part,
+    MaxLut,
     MaxDsp,
     MaxBram,
+    MaxUram,
 }
 
 /// A resource of which a design takes too much.
@@ -99,7 +101,7 @@ impl Resource {
             Self::Ff => resources.ff,
             Self::Dsp => resources.dsp,
             Self::Bram => resources.bram,
-            Self::Uram => 0.0,
+            Self::Uram => resources.uram,
         };
         amount.round() as u64
     }
@@ -205,8 +207,10 @@ impl Figures {
             .iter()
             .map(|&resource| (resource, Ceiling::Part, Some(resource.available(capacity))));
         let of_user = [
+            (Resource::Lut, Ceiling::MaxLut, limits.max_lut.map(u64::from)),
             (Resource::Dsp, Ceiling::MaxDsp, limits.max_dsp.map(u64::from)),
             (Resource::Bram, Ceiling::MaxBram, limits.max_bram.map(u64::from)),
+            (Resource::Uram, Ceiling::MaxUram, limits.max_uram.map(u64::from)),
         ];
         let excess = |(resource, limit, available): (Resource, Ceiling, Option<u64>)| {
             let (used, available) = self.used(resource).zip(available)?;

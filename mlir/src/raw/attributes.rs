@@ -7,7 +7,7 @@ use melior::ir::{
 };
 use mlir_sys as sys;
 
-use super::{bytes_of, capture_bytes, text::escape};
+use super::{bytes_of, capture_bytes, string_ref, text::escape};
 
 fn named<'c>(named: sys::MlirNamedAttribute) -> (String, Attribute<'c>) {
     // SAFETY: MLIR gave both, and its context owns them.
@@ -39,6 +39,23 @@ pub fn entries(attribute: Attribute) -> Vec<(String, Attribute)> {
 pub fn elements(attribute: Attribute) -> Vec<Attribute> {
     let Ok(array) = ArrayAttribute::try_from(attribute) else { return Vec::new() };
     (0..array.len()).filter_map(|position| array.element(position).ok()).collect()
+}
+
+/// Takes the attribute `name`, if it has one, from an argument of a `func.func`.
+pub fn remove_from_argument(function: OperationRef, position: usize, name: &str) {
+    let Ok(all) = function.attribute("arg_attrs") else { return };
+    let mut all: Vec<_> = elements(all).iter().map(|dictionary| dictionary.to_raw()).collect();
+    // SAFETY: a verified function has a dictionary for each argument, and MLIR copies both lists.
+    unsafe {
+        let context = sys::mlirOperationGetContext(function.to_raw());
+        let kept: Vec<_> = (0..sys::mlirDictionaryAttrGetNumElements(all[position]))
+            .map(|at| sys::mlirDictionaryAttrGetElement(all[position], at))
+            .filter(|entry| bytes_of(sys::mlirIdentifierStr(entry.name)) != name.as_bytes())
+            .collect();
+        all[position] = sys::mlirDictionaryAttrGet(context, kept.len() as isize, kept.as_ptr());
+        let all = sys::mlirArrayAttrGet(context, all.len() as isize, all.as_ptr());
+        sys::mlirOperationSetAttributeByName(function.to_raw(), string_ref("arg_attrs"), all);
+    }
 }
 
 /// A list of sizes, strides or offsets, with `None` where one is an operand.

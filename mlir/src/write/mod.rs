@@ -23,9 +23,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use thiserror::Error;
 
 use crate::{
-    directives::{EXPECTED_INTERVAL, PARTITION, PIPELINE, UNROLL, integer, integers},
+    builds::{read_build, write_build},
+    directives::{EXPECTED_INTERVAL, PIPELINE, UNROLL, integer},
     raw::{
-        ir,
+        attributes, ir,
         locations::{set_name, without_name},
     },
     read::{arguments_of, blocks_of, name_of},
@@ -93,18 +94,30 @@ pub fn write_function<'c>(
         writer.regions(function, &draft, std::slice::from_ref(&after.blocks))?;
         writer.mapping.finish(&draft).map_err(WriteError::Invalid)?;
         ir::exchange_bodies(function, &draft);
-        for (at, argument) in after.arguments().iter().enumerate() {
-            if let Some(banks) = after.values.banks.get(argument) {
-                ir::set_argument_attribute(
-                    function,
-                    at,
-                    PARTITION,
-                    integers(context, banks.iter().copied()),
-                );
+        for (at, &argument) in after.arguments().iter().enumerate() {
+            let written = |name: &str| ir::argument_attribute(function, at, name);
+            for (name, value) in changed_build(context, &after.values, argument, written) {
+                match value {
+                    Some(value) => ir::set_argument_attribute(function, at, name, value),
+                    None => attributes::remove_from_argument(function, at, name),
+                }
             }
         }
         Ok(draft)
     })
+}
+
+/// The attributes that give `array` its build, unless those that are `written` already do.
+fn changed_build<'c>(
+    context: &'c Context,
+    values: &Values,
+    array: ValueId,
+    written: impl Fn(&str) -> Option<Attribute<'c>>,
+) -> Vec<(&'static str, Option<Attribute<'c>>)> {
+    let build = values.builds.get(&array);
+    let changed =
+        build.filter(|&build| read_build(&values[array], written).as_ref() != Some(build));
+    changed.into_iter().flat_map(|build| write_build(context, build)).collect()
 }
 
 /// The values that an affine map may take as symbols: those of the function's own blocks, and what
@@ -279,11 +292,8 @@ impl<'c> Writer<'_, 'c> {
                 }
                 _ => self.build(node)?,
             };
-            if let Some(banks) = node.allocation().and_then(|array| self.values.banks.get(&array)) {
-                operation.set_discardable_attribute(
-                    PARTITION,
-                    integers(self.context, banks.iter().copied()),
-                );
+            if let Some(Opcode::Alloc | Opcode::Alloca | Opcode::GetGlobal(_)) = node.opcode() {
+                self.give_build(&mut operation, *node.results()[0]);
             }
             let operation = block.append_operation(operation);
             if let [&only] = node.results()[..] {
@@ -294,6 +304,16 @@ impl<'c> Writer<'_, 'c> {
             }
         }
         Ok(())
+    }
+
+    fn give_build(&self, operation: &mut MlirOperation<'c>, array: ValueId) {
+        let written = |name: &str| operation.attribute(name).ok();
+        for (name, value) in changed_build(self.context, self.values, array, written) {
+            match value {
+                Some(value) => operation.set_discardable_attribute(name, value),
+                None => _ = operation.remove_discardable_attribute(name),
+            }
+        }
     }
 
     /// Whether `operation` is the one that was read at `origin`, with other values or other regions.

@@ -14,7 +14,7 @@ use crate::bounds::{Bounds, MAX_MAGNITUDE};
 pub fn flat_arrays(function: &mut Function, bounds: &mut Bounds) -> BTreeMap<ValueId, i64> {
     let (entry, values) = (&function.blocks[0], &function.values);
     let is_flat = |array: &ValueId| {
-        !values.banks.contains_key(array)
+        values.build(*array).partitions.is_empty()
             && values[*array].as_memref().is_some_and(|array| {
                 array.shape.len() == 1 && array.layout == Layout::RowMajor && array.space.is_empty()
             })

@@ -139,9 +139,13 @@ impl<'a> Timing<'a> {
     fn port_bound(&self) -> Bound {
         let bound = |all: Vec<(&Task, &Access)>| {
             let accesses: Vec<&Access> = all.iter().map(|&(_, access)| access).collect();
-            let banks = self.values.and_then(|values| values.banks.get(&accesses[0].array));
+            let array = accesses[0].array;
+            let banks = self
+                .values
+                .filter(|values| values.builds.contains_key(&array))
+                .map(|values| values.banks(array));
             (
-                banks.map_or(accesses.len(), |banks| busiest(&accesses, banks)).div_ceil(PORTS)
+                banks.map_or(accesses.len(), |banks| busiest(&accesses, &banks)).div_ceil(PORTS)
                     as u32,
                 all[0].0.origin,
             )

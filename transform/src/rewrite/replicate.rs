@@ -52,7 +52,8 @@ impl Rewriter<'_> {
             .and_then(|memref| memref.bytes())
             .is_some_and(|bytes| bytes <= MAX_BYTES);
         // A copy would lack them.
-        let has_attributes = self.values.foreign_attributes.contains_key(&array);
+        let has_attributes = self.values.foreign_attributes.contains_key(&array)
+            || !self.values.build(array).is_cyclic();
         if !is_small || has_attributes || !(2..=MAX_COPIES + 1).contains(&most) {
             return 0;
         }

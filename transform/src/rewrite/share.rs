@@ -57,12 +57,13 @@ fn lives(nodes: &[Node], temporaries: &Temporaries, values: &Values) -> Vec<(usi
     for (at, node) in nodes.iter().enumerate() {
         let opcode = node.as_operation().map(|operation| &operation.opcode);
         if let Some(array) = node.allocation().filter(|array| temporaries.0.contains_key(array))
+            && values.build(array).is_cyclic()
             && let Some((shape, element)) = values[array]
                 .as_memref()
                 .and_then(|memref| Some((memref.static_shape()?, memref.element.clone())))
         {
             let on_heap = opcode == Some(&Opcode::Alloc);
-            let banks = values.banks.get(&array).cloned().unwrap_or_else(|| vec![1; shape.len()]);
+            let banks = values.banks(array);
             lives.insert(
                 array,
                 (
@@ -127,7 +128,9 @@ pub fn share_buffers(function: &mut Function) -> Result<(), Refusal> {
         let shared = values.fresh(Type::array(&shape, element));
         values.allocations.insert(shared);
         values.inherit_attributes(shared, arrays[0]);
-        values.banks.extend(banks.iter().any(|&count| count > 1).then_some((shared, banks)));
+        if banks.iter().any(|&count| count > 1) {
+            values.set_cyclic(shared, &banks);
+        }
         let last =
             arrays.last().and_then(|&last| values.name(last)).map(|name| format!("_or_{name}"));
         values.name_after(shared, arrays[0], &last.unwrap_or_default());

@@ -5,14 +5,14 @@ use super::{
     options::{Fault, Options},
 };
 use crate::{
-    ir::{Argument, ArrayId, Attribute, Attributes, Home},
+    ir::{Argument, ArrayId, Attribute, Attributes},
     lower::{Datum, Lowering, storage::StorageId},
     marks,
     syntax::{ExpressionId, ExpressionKind, Shape, Word},
 };
 
 /// The most banks that the attribute may ask for.
-const MOST_BANKS: i64 = 1024;
+const MOST_BANKS: i64 = 1 << 16;
 
 const PROTOCOLS: [&str; 17] = [
     "ap_memory",
@@ -109,7 +109,7 @@ impl Lowering<'_> {
             return Err("the array has no such dimension".to_owned());
         }
         let mark = if kind == "block" { marks::BLOCK_PARTITION } else { marks::PARTITION };
-        let mut is_obeyed = mark == marks::PARTITION;
+        let mut is_obeyed = true;
         for array in self.arrays_of(subject.storage) {
             let array = &mut self.function.arrays[array.0];
             let mut factors = vec![1; array.shape.len()];
@@ -125,8 +125,7 @@ impl Lowering<'_> {
                 factors[dimension] = factors[dimension].max(asked.min(extent.unwrap_or(asked)));
             }
             let banks = factors.iter().try_fold(1i64, |all, &factor| all.checked_mul(factor));
-            is_obeyed &= banks.is_some_and(|banks| banks <= MOST_BANKS)
-                && !matches!(array.home, Home::Global(_));
+            is_obeyed &= banks.is_some_and(|banks| banks <= MOST_BANKS);
             array.attributes.set(mark, factors.into_iter().collect::<Attribute>());
         }
         Ok(if is_obeyed { Outcome::Obeyed } else { Outcome::Recorded })

@@ -7,8 +7,8 @@ mod operations;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nestfuse_program::{
-    Access, Block, Branch, Carried, Condition, Expr, Function, Kind, Literal, Loop, Merge, Module,
-    Node, Origin, Type, ValueId, Values, remove_dead,
+    Access, ArrayBuild, Block, Branch, Carried, Condition, Expr, Function, Kind, Literal, Loop,
+    Merge, Module, Node, Origin, Type, ValueId, Values, remove_dead,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -128,8 +128,12 @@ impl Lowering<'_> {
                 return Err(Unsupported::at(module, array.origin, cause));
             }
         }
-        values.banks.retain(|value, banks| {
-            arrays.get(value).is_some_and(|array| array.shape.len() == banks.len())
+        values.builds.retain(|value, build| {
+            let Some(array) = arrays.get(value) else { return false };
+            if array.shape.len() != build.partitions.len() {
+                build.partitions.clear();
+            }
+            *build != ArrayBuild::default()
         });
         let locals = arrays.iter().filter(|(_, array)| array.role == Role::Local);
         nodes.splice(0..0, locals.map(|(&value, array)| Node::alloca(array.origin, value)));
@@ -266,8 +270,8 @@ impl<'a> Frame<'a, '_> {
                 let port = window.array;
                 self.all
                     .values
-                    .banks
-                    .extend(values.banks.get(&source).map(|banks| (port, banks.clone())));
+                    .builds
+                    .extend(values.builds.get(&source).map(|build| (port, build.clone())));
                 self.all
                     .values
                     .separate

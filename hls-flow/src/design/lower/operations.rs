@@ -113,8 +113,8 @@ impl<'a> Frame<'a, '_> {
             }
             Opcode::Alloc | Opcode::Alloca | Opcode::GetGlobal(_) | Opcode::View(_) => {
                 let window = self.memref(operation)?;
-                let banks = self.source.values.banks.get(&results[0]);
-                self.all.values.banks.extend(banks.map(|banks| (window.array, banks.clone())));
+                let build = self.source.values.builds.get(&results[0]);
+                self.all.values.builds.extend(build.map(|build| (window.array, build.clone())));
                 vec![Binding::Array(window)]
             }
             Opcode::Distinct => {
