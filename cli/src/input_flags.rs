@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use nestfuse_files::say;
 use nestfuse_frontend::{Error, Request, is_source, translate};
-use nestfuse_mlir::{MAX_FILE_MEGABYTES, Source};
+use nestfuse_mlir::{MAX_FILE_MEGABYTES, PortRequest, Source};
 
 use crate::file_flags;
 
@@ -15,6 +15,9 @@ pub struct InputFlags {
     /// The function to take; by default, each public one that no other calls
     #[arg(long, value_name = "NAME")]
     pub top: Option<String>,
+    /// Give an array argument (a name, or a position from 0) its own protocol: memory, axi, stream or lite
+    #[arg(long = "port", value_name = "ARGUMENT=PROTOCOL", value_delimiter = ',')]
+    ports: Vec<PortRequest>,
     /// For C: look for headers here too
     #[arg(short = 'I', value_name = "DIRECTORY")]
     include_directories: Vec<PathBuf>,
@@ -36,6 +39,7 @@ impl InputFlags {
     pub fn source(&self, path: &Path) -> Result<Source> {
         let source = Source {
             allow_unregistered: self.allow_unregistered_dialect,
+            ports: self.ports.clone(),
             raised: true,
             print_names: true,
             ..Source::open_within(path, self.max_file_size)?

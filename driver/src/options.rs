@@ -3,7 +3,7 @@
 use std::{ops::RangeInclusive, path::PathBuf, str::FromStr};
 
 use nestfuse_explore::Rewrites;
-use nestfuse_program::{Assumption, Interface, Record};
+use nestfuse_program::{Assumption, Interface, MAX_RATE, Record};
 use nestfuse_schedule::limits::{Limits, MAX_DEPTH, MAX_REGION_NESTS, MAX_STATEMENTS};
 use nestfuse_target::{Device, Objective, Part, PartError, Setting, TargetName};
 use strum::{Display, EnumString, VariantNames};
@@ -39,7 +39,9 @@ options! {
     "clock" NS: device.clock = clock,
         "The clock period in ns (default 10)";
     "interface" NAME: interface = one_of::<Interface>,
-        "The protocol of array ports: memory (default) or axi";
+        "The protocol of array ports: memory (default), axi or stream";
+    "rate" N: rate = rate,
+        "The cells in each beat of a stream, and so in each clock (default 1)";
     "search" NAME: search = one_of::<Search>,
         "policy (default), greedy, random, exact, pluto, ols or none";
     "budget" N: budget = positive::<usize>,
@@ -128,6 +130,7 @@ pub struct Options {
     pub setting: Setting,
     pub device: Device,
     pub interface: Interface,
+    pub rate: u32,
     pub search: Search,
     pub budget: Option<usize>,
     pub seed: u64,
@@ -175,6 +178,7 @@ impl Default for Options {
             setting: Setting::default(),
             device: Device::default(),
             interface: Interface::default(),
+            rate: 1,
             search: Search::default(),
             budget: None,
             seed: 0,
@@ -228,19 +232,19 @@ impl Options {
             record.insert("part", self.device.part.name.clone());
             record.insert("clock", self.device.clock.to_string());
             record.insert("interface", self.interface.to_string());
+            record.extend((self.rate > 1).then(|| ("rate", self.rate.to_string())));
         }
         record
     }
 
     /// What is taken to hold of arguments that have no mark.
     pub fn assumption(&self) -> Assumption {
-        let has_ports =
-            self.setting.target != TargetName::Cpu && self.interface == Interface::Memory;
         match self.alias_arguments {
             Some(true) => Assumption::Overlapping,
             Some(false) => Assumption::Separate,
-            None if has_ports => Assumption::Ports,
-            None => Assumption::Nothing,
+            None if self.setting.target == TargetName::Cpu => Assumption::Nothing,
+            None if self.interface == Interface::Axi => Assumption::Bus,
+            None => Assumption::Ports,
         }
     }
 }
@@ -287,6 +291,12 @@ fn positive<Number: FromStr + Default + PartialOrd>(given: Given) -> Result<Numb
 
 fn up_to<const MOST: usize>(given: Given) -> Result<usize, OptionError> {
     given.parse(&format!("a whole number from 1 to {MOST}"), |number| (1..=MOST).contains(number))
+}
+
+fn rate(given: Given) -> Result<u32, OptionError> {
+    given.parse(&format!("a whole number from 1 to {MAX_RATE}"), |rate| {
+        (1..=MAX_RATE).contains(rate)
+    })
 }
 
 fn clock(given: Given) -> Result<f64, OptionError> {

@@ -108,7 +108,7 @@ impl Pass {
         calls: &Calls,
         advises: bool,
     ) -> Result<Optimised, Refusal> {
-        let Options { setting, ref device, limits, interface, seed, .. } = self.options;
+        let Options { setting, ref device, limits, interface, rate, seed, .. } = self.options;
         if let Some(remark) = self.exemption(input) {
             let account = Account::remarking(vec![remark]);
             return Ok(Optimised { function: input.clone(), design: Design::default(), account });
@@ -122,7 +122,7 @@ impl Pass {
         let target = setting.build(device, self.calibration.clone());
         let random = Random { seed };
         let explorer = self.explorer(&*target, &random);
-        let subject = Subject::new(input.clone(), calls, limits, interface);
+        let subject = Subject::new(input.clone(), calls, limits, interface).at_rate(rate);
 
         let Explored { design, mut account } = explorer.explore(&subject, pins)?;
         let mut function = apply(&subject, &design)?;

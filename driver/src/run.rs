@@ -104,8 +104,9 @@ impl Run<'_, '_> {
         for unmet in pass.model().iter().flat_map(|model| model.unmet_limits(&after, caps)) {
             scope.place(unmet.origin).warn(&unmet.message);
         }
-        let is_changed =
-            after.blocks != before.blocks || after.values.builds != before.values.builds;
+        let is_changed = after.blocks != before.blocks
+            || after.values.protocols != before.values.protocols
+            || after.values.builds != before.values.builds;
         if is_changed {
             scope.write(position, &after).map_err(|error| error.to_string())?;
         }

@@ -96,7 +96,8 @@ impl Explorer<'_> {
             subject.calls,
             subject.limits,
             subject.interface,
-        );
+        )
+        .at_rate(subject.rate);
         let then = self.best(&marked, &Pins::default()).ok()?.appraisal.cycles();
         let now = Appraisal::of_function(self.target, optimised).cycles();
         let arrays: Vec<String> = (arguments.iter().map(|position| format!("argument {position}")))

@@ -17,6 +17,7 @@ pub const BLOCK_PARTITION: &str = "nestfuse.block_partition";
 pub const STORAGE: &str = "nestfuse.storage";
 pub const OPERATORS: &str = "nestfuse.operators";
 pub const INTERFACE: &str = "nestfuse.c_interface";
+pub const PROTOCOL: &str = "nestfuse.protocol";
 pub const NOT_INLINED: &str = "nestfuse.not_inlined";
 pub const DATAFLOW: &str = "nestfuse.dataflow";
 pub const TASK: &str = "nestfuse.task";

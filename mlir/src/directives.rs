@@ -26,7 +26,7 @@ pub const PORT: &str = "nestfuse.port";
 /// On an argument: the rewrite relies on `alias-args=false`, by which it overlaps nothing.
 pub const NOALIAS: &str = "nestfuse.noalias";
 /// On a function, each as `nestfuse.NAME`: the options that it was optimised under.
-const RECORDED: [&str; 4] = ["target", "part", "clock", "interface"];
+const RECORDED: [&str; 5] = ["target", "part", "clock", "interface", "rate"];
 
 pub fn number(attribute: Attribute) -> Option<i64> {
     ir::numbers(attribute)?.first().copied()

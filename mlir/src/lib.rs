@@ -11,6 +11,7 @@ mod job;
 mod linkage;
 mod module;
 mod nesting;
+mod protocols;
 mod raised;
 mod raw;
 mod read;
@@ -21,6 +22,7 @@ mod write;
 
 pub use hints::lowering_hint;
 pub use job::{Job, Place, Root, Scope};
+pub use protocols::PortRequest;
 pub use raw::{
     host::{PluginInfo, Registration},
     ir::Severity,

@@ -18,6 +18,7 @@ use crate::{
     directives::{
         KEEP, number, read_directives, read_foreign_attributes, read_record, read_separation,
     },
+    protocols::read_protocol,
     raw::{affine, ir, locations::value_name},
     types::{read_literals, read_type},
 };
@@ -94,6 +95,8 @@ pub fn read_function<'c>(
         let build = read_build(&function.values[argument], attribute);
         function.values.builds.extend(build.map(|build| (argument, build)));
         function.values.separate.extend(read_separation(operation, at).map(|why| (argument, why)));
+        let protocol = function.values[argument].as_memref().and(read_protocol(operation, at));
+        function.values.protocols.extend(protocol.map(|protocol| (argument, protocol)));
     }
     Some((function, reader.sources))
 }

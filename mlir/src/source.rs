@@ -18,8 +18,9 @@ use nestfuse_program::{Module, Record};
 use thiserror::Error;
 
 use crate::{
-    Job, Root,
+    Job, PortRequest, Root,
     brackets::{MAX_BRACKET_DEPTH, first_too_deep},
+    protocols::request_protocols,
     raw::host,
 };
 
@@ -47,6 +48,8 @@ pub struct Source {
     pub raised: bool,
     /// A function that those trees must have, so that it is not inlined away even if it is private.
     pub top: Option<String>,
+    /// The protocols to give arguments, in place of those that they are marked with.
+    pub ports: Vec<PortRequest>,
     /// Printed text calls values what the source did, as in `%image`, and not `%arg0`.
     pub print_names: bool,
 }
@@ -165,7 +168,9 @@ impl Source {
         }
         let failed = AtomicBool::new(false);
         let job: host::Callback = Box::new(|operation| {
-            let succeeded = Root::new(operation).is_some_and(|root| work.run(root));
+            let succeeded = Root::new(operation).is_some_and(|root| {
+                request_protocols(root.0, self.top.as_deref(), &self.ports) && work.run(root)
+            });
             failed.fetch_or(!succeeded, Relaxed);
             succeeded
         });

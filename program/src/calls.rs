@@ -26,6 +26,8 @@ pub(crate) struct Summary {
     pub(crate) passed_together: BTreeSet<(usize, Base)>,
     /// The arguments in those pairs, each with whether its partner is an argument too.
     pub(crate) shared: BTreeSet<(usize, bool)>,
+    /// The array arguments that are addresses in one shared memory.
+    pub(crate) on_bus: BTreeSet<usize>,
     /// The bases whose address it lets out.
     pub(crate) leaked: BTreeSet<Base>,
     /// The bases that it gives new strides, and so may access beyond their own cells.
@@ -95,15 +97,18 @@ impl Calls {
         argument: usize,
         other: &Base,
     ) -> Vec<(usize, Separation)> {
-        let Some(Summary { callers, shared, .. }) = self.summaries.get(function) else {
+        let Some(Summary { callers, shared, on_bus, .. }) = self.summaries.get(function) else {
             return Vec::new();
         };
         match (self.assumption, other) {
-            (Assumption::Ports, &Base::Argument(later))
+            (Assumption::Ports | Assumption::Bus, &Base::Argument(later))
                 if *callers == Callers::Outside
                     && !shared.iter().any(|&(_, with_argument)| with_argument) =>
             {
-                vec![(argument, Separation::Port), (later, Separation::Port)]
+                // Two arrays on the bus may overlap, so neither can be marked a port. The others say more.
+                let mark = if on_bus.is_empty() { Separation::Port } else { Separation::Asserted };
+                let off_bus = [argument, later].into_iter().filter(|at| !on_bus.contains(at));
+                off_bus.map(|position| (position, mark)).collect()
             }
             (Assumption::Separate, _) => (std::iter::once(argument).chain(other.position()))
                 .filter(|&position| {

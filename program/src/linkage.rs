@@ -1,8 +1,6 @@
-//! What lies around a module's functions: who else can name its symbols, and how its arrays arrive.
+//! What lies around a module's functions: who else can name its symbols, and which arrays may overlap.
 
 use std::collections::BTreeSet;
-
-use strum::{Display, EnumString, VariantNames};
 
 /// What a module says of its symbols, beyond the bodies of its functions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,17 +13,6 @@ pub struct Linkage {
     pub constant: BTreeSet<String>,
 }
 
-/// The protocol of a design's array ports.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
-#[strum(serialize_all = "lowercase")]
-pub enum Interface {
-    /// Each array is a memory of its own.
-    #[default]
-    Memory,
-    /// Each array is an address in one memory.
-    Axi,
-}
-
 /// What is taken to hold of arguments that have no mark.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Assumption {
@@ -35,7 +22,10 @@ pub enum Assumption {
     #[default]
     Nothing,
     /// The same, but those of a public function are ports, unless the module's own use of it says otherwise.
+    /// Those with the protocol `axi` share one memory.
     Ports,
+    /// As for `Ports`, but an argument with no protocol of its own is in that shared memory too.
+    Bus,
     /// None overlaps, unless a call in view says otherwise.
     Separate,
 }

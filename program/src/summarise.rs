@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Assumption, Base, Calls, Function, Linkage, Memory, Node, Opcode, Overlap, Place, ValueId,
-    View,
+    Assumption, Base, Calls, Function, Linkage, Memory, Node, Opcode, Overlap, Place, Protocol,
+    ValueId, View,
     calls::{Callers, Summary},
 };
 
@@ -22,7 +22,9 @@ impl Calls {
             } else {
                 Callers::InView
             };
-            let summary = Summary { callers, touches: Some(BTreeSet::new()), ..Summary::default() };
+            let touches = Some(BTreeSet::new());
+            let on_bus = on_bus(function, assumption);
+            let summary = Summary { callers, touches, on_bus, ..Summary::default() };
             calls.summaries.insert(function.name.clone(), summary);
             function.walk(&mut |node| {
                 if let Some(Opcode::GetGlobal(name)) = node.opcode() {
@@ -124,6 +126,16 @@ impl Calls {
             }
         }
     }
+}
+
+/// The positions of the arguments that are addresses in one shared memory.
+fn on_bus(function: &Function, assumption: Assumption) -> BTreeSet<usize> {
+    let is_on_bus = |argument: &ValueId| match function.values.protocols.get(argument) {
+        Some(&protocol) => protocol == Protocol::Axi,
+        None => assumption == Assumption::Bus,
+    };
+    let arguments = function.arguments().iter().enumerate();
+    arguments.filter(|(_, argument)| is_on_bus(argument)).map(|(position, _)| position).collect()
 }
 
 /// Those of a call's `operands` that the callee knows as one of `bases`.

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use crate::{ArrayBuild, Storage, Type};
+use crate::{ArrayBuild, Protocol, Storage, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub u32);
@@ -22,6 +22,8 @@ pub struct Values {
     pub allocations: BTreeSet<ValueId>,
     /// The arguments that are marked as overlapping no others.
     pub separate: BTreeMap<ValueId, Separation>,
+    /// The array arguments that have a protocol of their own.
+    pub protocols: BTreeMap<ValueId, Protocol>,
     /// For an allocation with an alignment, or attributes of other passes: their spelling, in order.
     pub foreign_attributes: BTreeMap<ValueId, String>,
 }

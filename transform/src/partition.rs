@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Function, Interface, MAX_BANKS, Origin, Temporaries, ValueId};
+use nestfuse_program::{Function, Interface, MAX_BANKS, Origin, Protocol, Temporaries, ValueId};
 
 use crate::{ArrayId, Cause, Design, Refusal, Subject};
 
@@ -23,7 +23,12 @@ impl Partitionable {
         simple.append(
             &mut Temporaries::among(block.arguments.iter().copied(), &block.nodes, &[], values).0,
         );
+        // A bus or a stream has one port, however its array is cut.
+        let has_banks = |array: &ValueId| {
+            !matches!(values.protocols.get(array), Some(Protocol::Axi | Protocol::Stream { .. }))
+        };
         let arguments = (block.arguments.iter().enumerate())
+            .filter(|(_, array)| has_banks(array))
             .map(|(position, &array)| (ArrayId::Argument(position), array, function.origin));
         let locals = (block
             .nodes

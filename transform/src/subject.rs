@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use nestfuse_program::{Calls, Function, Interface, Origin};
+use nestfuse_program::{Calls, Function, Interface, Origin, Protocol, ValueId};
 use nestfuse_schedule::{limits::Limits, outline::Outline, remark::Remark};
 
 use crate::{
@@ -14,6 +14,8 @@ pub struct Subject<'a> {
     pub calls: &'a Calls,
     pub limits: Limits,
     pub interface: Interface,
+    /// The cells that are asked for in each beat of a stream.
+    pub rate: u32,
     pub(crate) written: Function,
     function: Function,
     fences: Vec<Remark>,
@@ -40,6 +42,7 @@ impl<'a> Subject<'a> {
             calls,
             limits,
             interface,
+            rate: 1,
             written,
             function,
             fences,
@@ -47,6 +50,21 @@ impl<'a> Subject<'a> {
             distributed,
             outlines,
             behind_test,
+        }
+    }
+
+    pub fn at_rate(self, rate: u32) -> Self {
+        Self { rate, ..self }
+    }
+
+    /// The protocol that is asked of an array argument. `None` leaves the choice between a stream and a table.
+    pub fn protocol(&self, argument: ValueId) -> Option<Protocol> {
+        match (self.function.values.protocols.get(&argument), self.interface) {
+            (Some(Protocol::Stream { rate: 1 }), _) => Some(Protocol::Stream { rate: self.rate }),
+            (Some(&own), _) => Some(own),
+            (None, Interface::Memory) => Some(Protocol::Memory),
+            (None, Interface::Axi) => Some(Protocol::Axi),
+            (None, Interface::Stream) => None,
         }
     }
 
@@ -84,7 +102,8 @@ impl<'a> Subject<'a> {
         let tested = self.behind_test.get_or_init(|| {
             let test = OverlapTest::of(&self.function, self.calls)?;
             let separate = self.function.with_separate(&test.arguments);
-            Some(Box::new((test, Self::new(separate, self.calls, self.limits, self.interface))))
+            let subject = Self::new(separate, self.calls, self.limits, self.interface);
+            Some(Box::new((test, subject.at_rate(self.rate))))
         });
         tested.as_deref()
     }

@@ -86,7 +86,9 @@ impl Printer<'_> {
             let text = match (self.target, interface) {
                 // A reference to one number is no memory.
                 (_, Interface::Memory) if parameter.dimensions().is_empty() => return None,
-                (TargetName::Vitis, Interface::Memory) => format!("ap_memory port={name}"),
+                (TargetName::Vitis, Interface::Memory | Interface::Stream) => {
+                    format!("ap_memory port={name}")
+                }
                 (TargetName::Vitis, Interface::Axi) => {
                     format!("m_axi port={name} bundle={bus} depth={cells}")
                 }

@@ -20,7 +20,7 @@ pub fn port_description(design: &HlsDesign, interface: Interface) -> String {
             .unwrap_or(index);
         let mode = match (port.array, interface) {
             (None, _) => "default",
-            (Some(_), Interface::Memory) => "array",
+            (Some(_), Interface::Memory | Interface::Stream) => "array",
             (Some(_), Interface::Axi) => "m_axi",
         };
         let builtin = match type_name(port.element).as_str() {

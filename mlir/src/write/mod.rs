@@ -25,6 +25,7 @@ use thiserror::Error;
 use crate::{
     builds::{read_build, write_build},
     directives::{EXPECTED_INTERVAL, PIPELINE, UNROLL, integer},
+    protocols::write_protocol,
     raw::{
         attributes, ir,
         locations::{set_name, without_name},
@@ -95,6 +96,9 @@ pub fn write_function<'c>(
         writer.mapping.finish(&draft).map_err(WriteError::Invalid)?;
         ir::exchange_bodies(function, &draft);
         for (at, &argument) in after.arguments().iter().enumerate() {
+            if let Some(&protocol) = after.values.protocols.get(&argument) {
+                write_protocol(function, at, protocol);
+            }
             let written = |name: &str| ir::argument_attribute(function, at, name);
             for (name, value) in changed_build(context, &after.values, argument, written) {
                 match value {

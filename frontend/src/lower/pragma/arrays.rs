@@ -34,6 +34,17 @@ const PROTOCOLS: [&str; 17] = [
     "ap_ctrl_chain",
 ];
 
+/// What `nestfuse.protocol` calls the mode of an `interface` pragma.
+fn protocol_of(mode: &str) -> Option<&'static str> {
+    match mode {
+        "ap_memory" | "bram" => Some("memory"),
+        "m_axi" => Some("axi"),
+        "axis" | "ap_fifo" => Some("stream"),
+        "s_axilite" => Some("lite"),
+        _ => None,
+    }
+}
+
 /// The object that a pragma names.
 struct Subject {
     storage: StorageId,
@@ -197,6 +208,7 @@ impl Lowering<'_> {
         // It is what an array gets by default.
         let is_default = mode == "ap_memory" && interface.0.is_empty();
         interface.set("mode", mode.as_str());
+        let protocol = protocol_of(&mode);
         let parameters = &self.unit[self.frame.function].parameters;
         let position = parameters
             .iter()
@@ -214,6 +226,16 @@ impl Lowering<'_> {
                         Argument::Number { position, attributes, .. } => (*position, attributes),
                         Argument::Array(array) => {
                             let array = &mut self.function.arrays[array.0];
+                            // `s_axilite` beside another mode only says where the array's address is set.
+                            let is_address = mode == "s_axilite"
+                                && array.attributes.0.contains_key(marks::PROTOCOL);
+                            if let Some(protocol) = protocol
+                                && array.position == declared_at
+                                && !is_address
+                                && !array.attributes.0.contains_key(marks::CHANNEL)
+                            {
+                                array.attributes.set(marks::PROTOCOL, protocol);
+                            }
                             (array.position, &mut array.attributes)
                         }
                     };
@@ -223,6 +245,6 @@ impl Lowering<'_> {
                 }
             }
         }
-        Ok(if is_default { Outcome::Obeyed } else { Outcome::Recorded })
+        Ok(if protocol.is_some() { Outcome::Obeyed } else { Outcome::Recorded })
     }
 }

@@ -1,0 +1,102 @@
+//! The attributes that give an argument a protocol of its own, and the requests that set them.
+
+use std::str::FromStr;
+
+use melior::ir::{OperationRef, attribute::StringAttribute, operation::OperationLike};
+use nestfuse_program::{Function, MAX_RATE, Protocol, ValueId};
+use strum::VariantNames;
+
+use crate::{
+    directives::{integer, number},
+    raw::ir::{self, Severity},
+    read::{Origins, children_of, name_of, read_function},
+};
+
+/// On an array argument: `"memory"`, `"axi"`, `"stream"` or `"lite"`.
+const PROTOCOL: &str = "nestfuse.protocol";
+/// On a stream: the cells of a beat, if they are several.
+const RATE: &str = "nestfuse.rate";
+
+/// `ARGUMENT=PROTOCOL`, where the argument is a name or a position from 0.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PortRequest {
+    argument: String,
+    protocol: Protocol,
+}
+
+impl FromStr for PortRequest {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let expected =
+            || format!("expected ARGUMENT=PROTOCOL, with one of {}", Protocol::VARIANTS.join(", "));
+        let (argument, protocol) = text.rsplit_once('=').ok_or_else(expected)?;
+        let protocol = protocol.parse().map_err(|_| expected())?;
+        Ok(Self { argument: argument.to_owned(), protocol })
+    }
+}
+
+impl PortRequest {
+    /// The position of the array argument that it names.
+    fn position_in(&self, function: &Function) -> Option<usize> {
+        let is_named = |(position, &argument): (usize, &ValueId)| {
+            function.values[argument].as_memref().is_some()
+                && (self.argument.parse() == Ok(position)
+                    || function.values.name(argument) == Some(&self.argument))
+        };
+        function.arguments().iter().enumerate().position(is_named)
+    }
+}
+
+pub fn read_protocol(function: OperationRef, position: usize) -> Option<Protocol> {
+    let attribute = |name| ir::argument_attribute(function, position, name);
+    Some(match ir::string(attribute(PROTOCOL)?)?.parse().ok()? {
+        Protocol::Stream { .. } => {
+            let rate = attribute(RATE).and_then(number).and_then(|rate| u32::try_from(rate).ok());
+            Protocol::Stream {
+                rate: rate.filter(|rate| (1..=MAX_RATE).contains(rate)).unwrap_or(1),
+            }
+        }
+        other => other,
+    })
+}
+
+pub fn write_protocol(function: OperationRef, position: usize, protocol: Protocol) {
+    ir::with_context(function, |context| {
+        let name = StringAttribute::new(context, &protocol.to_string()).into();
+        ir::set_argument_attribute(function, position, PROTOCOL, name);
+        let had_rate = ir::argument_attribute(function, position, RATE).is_some();
+        if let Some(rate) = protocol.rate().filter(|&rate| rate > 1 || rate == 1 && had_rate) {
+            ir::set_argument_attribute(function, position, RATE, integer(context, rate.into()));
+        }
+    });
+}
+
+/// Marks the arguments that `requests` name, in the public functions of `module`, or in `top` if one is named.
+/// `false`, with an error reported, if a request names none.
+pub fn request_protocols<'c>(
+    module: OperationRef<'c, 'c>,
+    top: Option<&str>,
+    requests: &[PortRequest],
+) -> bool {
+    if requests.is_empty() {
+        return true;
+    }
+    let functions: Vec<(OperationRef, Function)> = children_of(module)
+        .filter(|member| name_of(*member) == "func.func")
+        .filter_map(|member| Some((member, read_function(member, &mut Origins::new())?.0)))
+        .filter(|(_, function)| function.public || top == Some(&function.name))
+        .collect();
+    requests.iter().all(|request| {
+        let named = (functions.iter())
+            .filter_map(|(operation, function)| Some((*operation, request.position_in(function)?)));
+        let marked = named.map(|(operation, at)| write_protocol(operation, at, request.protocol));
+        let is_found = marked.count() > 0;
+        if !is_found {
+            let place = functions.first().map_or(module, |(operation, _)| *operation).location();
+            let message = format!("--port: no array argument is called `{}`", request.argument);
+            ir::diagnose(place, Severity::Error, &message);
+        }
+        is_found
+    })
+}
