@@ -11,7 +11,7 @@ use melior::{
 };
 use nestfuse_program::{Directives, Record, Separation};
 
-use crate::{builds::BUILD_ATTRIBUTES, raw::ir};
+use crate::{builds::BUILD_ATTRIBUTES, raw::ir, tasks};
 
 /// On a loop or a function: leave it as it is.
 pub const KEEP: &str = "nestfuse.keep";
@@ -42,6 +42,11 @@ pub fn read_directives(operation: OperationRef) -> Directives {
         pipeline: positive(PIPELINE),
         expected_interval: positive(EXPECTED_INTERVAL),
         unroll: positive(UNROLL),
+        no_pipeline: operation.has_attribute(tasks::NO_PIPELINE),
+        flatten: operation.attribute(tasks::FLATTEN).ok().and_then(number).map(|is_on| is_on != 0),
+        most_trips: tasks::read_most_trips(operation),
+        dataflow: operation.has_attribute(tasks::DATAFLOW),
+        task: tasks::read_task(operation),
     }
 }
 

@@ -17,6 +17,7 @@ mod raw;
 mod read;
 mod source;
 mod spelling;
+mod tasks;
 mod types;
 mod write;
 

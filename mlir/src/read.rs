@@ -20,6 +20,7 @@ use crate::{
     },
     protocols::read_protocol,
     raw::{affine, ir, locations::value_name},
+    tasks::{CHANNEL, CURSOR, DATAFLOW, read_channel, read_independence},
     types::{read_literals, read_type},
 };
 
@@ -79,6 +80,7 @@ pub fn read_function<'c>(
     };
     let mut function = Function {
         keep: operation.has_attribute(KEEP),
+        dataflow: operation.has_attribute(DATAFLOW),
         record: read_record(operation),
         name: text(operation, "sym_name")?,
         origin: reader.origin(operation),
@@ -98,7 +100,23 @@ pub fn read_function<'c>(
         let protocol = function.values[argument].as_memref().and(read_protocol(operation, at));
         function.values.protocols.extend(protocol.map(|protocol| (argument, protocol)));
     }
+    read_stream_arguments(operation, &mut function);
+    note_independence(operation, None, &mut function.values);
     Some((function, reader.sources))
+}
+
+fn read_stream_arguments(operation: OperationRef, function: &mut Function) {
+    for (at, argument) in function.arguments().to_vec().into_iter().enumerate() {
+        let channel = ir::argument_attribute(operation, at, CHANNEL).map(read_channel);
+        function.values.channels.extend(channel.map(|channel| (argument, channel)));
+    }
+}
+
+fn note_independence(operation: OperationRef, place: Option<Origin>, values: &mut Values) {
+    let claims = read_independence(operation);
+    if !claims.is_empty() {
+        values.independence.insert(place, claims);
+    }
 }
 
 struct Reader<'a, 'c> {
@@ -181,7 +199,23 @@ impl<'c> Reader<'_, 'c> {
             (self.ids(operation.operands()), self.ids(operation.results().map(Value::from)));
         let parts = Parts { operation, origin, operands, results };
         let kind = self.affine(&name, &parts).unwrap_or_else(|| self.operation(name, parts));
-        Node { origin, kind }
+        let node = Node { origin, kind };
+        self.note_marks(operation, &node);
+        node
+    }
+
+    /// Records what the node has no field for.
+    fn note_marks(&mut self, operation: OperationRef, node: &Node) {
+        if let Some(array) = node.allocation() {
+            let channel = operation.attribute(CHANNEL).ok().map(read_channel);
+            self.values.channels.extend(channel.map(|channel| (array, channel)));
+            self.values.cursors.extend(operation.has_attribute(CURSOR).then_some(array));
+        } else if node.is_loop() {
+            note_independence(operation, Some(node.origin), &mut self.values);
+            if node.as_loop().is_none() {
+                self.values.unraised_directives.insert(node.origin, read_directives(operation));
+            }
+        }
     }
 
     fn affine(&mut self, name: &str, parts: &Parts<'c>) -> Option<Kind> {

@@ -15,6 +15,8 @@ pub struct Function {
     pub public: bool,
     /// The user keeps it out of every rewrite.
     pub keep: bool,
+    /// The tasks of its body run side by side.
+    pub dataflow: bool,
     pub record: Record,
     pub results: Vec<Type>,
     /// The entry block comes first.

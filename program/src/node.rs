@@ -1,6 +1,6 @@
 //! The nodes of the tree.
 
-use crate::{Condition, Expr, Literal, Opcode, Type, ValueId, View};
+use crate::{Condition, Expr, Literal, Opcode, TaskName, Type, ValueId, View};
 
 /// The source operation that a node was read from, or made for. It gives the node its location.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,6 +66,23 @@ pub struct Directives {
     pub expected_interval: Option<u32>,
     /// The copies of the body that the tool is asked to make. With as many as it has iterations, the loop goes.
     pub unroll: Option<u32>,
+    /// The tool is asked not to pipeline it.
+    pub no_pipeline: bool,
+    /// Whether the tool is asked to merge it with the loops around it, or asked not to.
+    pub flatten: Option<bool>,
+    /// The most iterations that its author expects.
+    pub most_trips: Option<u64>,
+    /// The tasks of its body run side by side, and so do their iterations.
+    pub dataflow: bool,
+    /// The task that it is an outermost loop of.
+    pub task: Option<TaskName>,
+}
+
+impl Directives {
+    /// Whether the loop may be reshaped without losing anything that the tool was asked for.
+    pub fn ask_nothing(self) -> bool {
+        Self { most_trips: None, ..self } == Self::default()
+    }
 }
 
 /// One of a loop's `iter_args`.

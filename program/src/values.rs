@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use crate::{ArrayBuild, Protocol, Storage, Type};
+use crate::{ArrayBuild, Channel, Directives, Independence, Origin, Protocol, Storage, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub u32);
@@ -26,6 +26,14 @@ pub struct Values {
     pub protocols: BTreeMap<ValueId, Protocol>,
     /// For an allocation with an alignment, or attributes of other passes: their spelling, in order.
     pub foreign_attributes: BTreeMap<ValueId, String>,
+    /// The arrays that are FIFOs, or ping-pong buffers of a stated depth.
+    pub channels: BTreeMap<ValueId, Channel>,
+    /// The arrays that only count the items of each stream of an array of them. Hardware has none.
+    pub cursors: BTreeSet<ValueId>,
+    /// The directives of the loops that are not affine.
+    pub unraised_directives: BTreeMap<Origin, Directives>,
+    /// What is claimed of each source loop, and under `None` of the whole function.
+    pub independence: BTreeMap<Option<Origin>, Vec<Independence>>,
 }
 
 /// Why an argument is taken not to overlap others.

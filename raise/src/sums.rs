@@ -14,8 +14,8 @@
 use std::slice::from_ref;
 
 use nestfuse_program::{
-    Access, Assumption, Calls, Directives, Expr, Function, Kind, Loop, Memory, Node, Overlap, Type,
-    ValueId, Values, walk, walk_mut,
+    Access, Assumption, Calls, Expr, Function, Kind, Loop, Memory, Node, Overlap, Type, ValueId,
+    Values, walk, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -130,8 +130,7 @@ impl Step {
 }
 
 fn plain_range(affine: &Loop) -> Option<(i64, u64)> {
-    let is_plain =
-        affine.step == 1 && !affine.parallel && affine.directives == Directives::default();
+    let is_plain = affine.step == 1 && !affine.parallel && affine.directives.ask_nothing();
     affine.constant_range().filter(|_| is_plain)
 }
 

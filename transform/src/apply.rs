@@ -30,6 +30,7 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
     };
     if function.blocks == subject.function().blocks {
         function.blocks.clone_from(&subject.written.blocks);
+        function.restore_tasks(&subject.written);
     }
     unfence(&mut function, subject.fences());
     Ok(function)

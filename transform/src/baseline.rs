@@ -58,10 +58,12 @@ pub fn under_vitis_defaults(function: &mut Function) {
 
 /// A function with none of the pipelining, unrolling and partitioning that its author asked for.
 pub fn without_pragmas(function: &mut Function) {
+    function.run_in_sequence();
     function.values.builds.clear();
     walk_mut(&mut function.blocks[0].nodes, &mut |node| {
         if let Kind::For(affine) = &mut node.kind {
             (affine.directives.pipeline, affine.directives.unroll) = (None, None);
+            (affine.directives.no_pipeline, affine.directives.flatten) = (false, None);
         }
     });
 }

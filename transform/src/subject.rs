@@ -31,6 +31,7 @@ impl<'a> Subject<'a> {
     /// `function` must be as it was read, but for marks of separation.
     pub fn new(written: Function, calls: &'a Calls, limits: Limits, interface: Interface) -> Self {
         let mut function = written.clone();
+        function.run_in_sequence();
         name_related_symbols(&mut function);
         let fences = fence(&mut function, limits);
         let mut loops = Vec::new();

@@ -28,6 +28,13 @@ impl Attributes {
         }
     }
 
+    /// Adds to the dictionary of that name.
+    pub fn merge(&mut self, name: &'static str, entries: &Self) {
+        if let Attribute::Dictionary(all) = self.0.entry(name).or_insert(Self::default().into()) {
+            all.0.extend(entries.0.clone());
+        }
+    }
+
     /// Adds to the list of that name.
     pub fn append(&mut self, name: &'static str, attribute: impl Into<Attribute>) {
         if let Attribute::List(all) = self.0.entry(name).or_insert(Attribute::List(Vec::new())) {

@@ -107,6 +107,8 @@ struct Frame {
     outer_loops: usize,
     /// The number of open loops at which each statement is a task.
     dataflow: Option<usize>,
+    /// What the names of its tasks begin with, if it is a region of its own within another function.
+    region: Option<String>,
 }
 
 struct Lowering<'a> {

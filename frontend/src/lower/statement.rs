@@ -163,7 +163,9 @@ impl Lowering<'_> {
             _ => return None,
         };
         self.task_count += 1;
-        let outer = self.task.as_ref().map(|outer| format!("{outer}/")).unwrap_or_default();
+        let region =
+            self.frame.region.as_ref().filter(|_| self.loops.len() == self.frame.outer_loops);
+        let outer = region.map(|region| format!("{region}/")).unwrap_or_default();
         Some(format!("{outer}{name}.{}", self.task_count))
     }
 

@@ -261,9 +261,11 @@ impl Lowering<'_> {
             self.mark_arrays(cursor, |attributes| attributes.set_flag(marks::CURSOR, true));
             members.push(cursor);
         }
-        self.mark_arrays(members[0], |attributes| {
-            attributes.set(marks::CHANNEL, Attributes::default())
-        });
+        let mut channel = Attributes::default();
+        if !lanes.is_empty() {
+            channel.set("lanes", lanes.len() as i64);
+        }
+        self.mark_arrays(members[0], |attributes| attributes.set(marks::CHANNEL, channel.clone()));
         self.function.channels.push(Channel {
             name: name.to_owned(),
             position: self.builder.position,

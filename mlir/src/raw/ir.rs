@@ -237,6 +237,13 @@ pub fn set_attribute(operation: OperationRef, name: &str, attribute: Attribute) 
     }
 }
 
+pub fn remove_attribute(operation: OperationRef, name: &str) {
+    // SAFETY: the operation is live, and the name is used only during the call.
+    unsafe {
+        sys::mlirOperationRemoveDiscardableAttributeByName(operation.to_raw(), string_ref(name));
+    }
+}
+
 pub fn set_argument_attribute(
     function: OperationRef,
     position: usize,

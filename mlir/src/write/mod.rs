@@ -32,6 +32,7 @@ use crate::{
     },
     read::{arguments_of, blocks_of, name_of},
     spelling::counter_name,
+    tasks::{write_function_marks, write_marks},
     types::read_type,
 };
 
@@ -95,6 +96,7 @@ pub fn write_function<'c>(
         writer.regions(function, &draft, std::slice::from_ref(&after.blocks))?;
         writer.mapping.finish(&draft).map_err(WriteError::Invalid)?;
         ir::exchange_bodies(function, &draft);
+        write_function_marks(context, after, function);
         for (at, &argument) in after.arguments().iter().enumerate() {
             if let Some(&protocol) = after.values.protocols.get(&argument) {
                 write_protocol(function, at, protocol);
@@ -299,6 +301,7 @@ impl<'c> Writer<'_, 'c> {
             if let Some(Opcode::Alloc | Opcode::Alloca | Opcode::GetGlobal(_)) = node.opcode() {
                 self.give_build(&mut operation, *node.results()[0]);
             }
+            write_marks(self.context, self.values, node, &mut operation);
             let operation = block.append_operation(operation);
             if let [&only] = node.results()[..] {
                 self.name(only, operation.result(0)?.into());

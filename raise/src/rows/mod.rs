@@ -14,8 +14,8 @@ mod arrays;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nestfuse_program::{
-    Atom, Carried, Directives, Expr, Function, Indices, Kind, Loop, Node, Opcode, Type, ValueId,
-    Values, View, walk_mut,
+    Atom, Carried, Expr, Function, Indices, Kind, Loop, Node, Opcode, Type, ValueId, Values, View,
+    walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -116,7 +116,7 @@ fn splittable_loops(function: &Function) -> FxHashMap<ValueId, i64> {
     function.walk(&mut |node| {
         if let Some(affine) = node.as_loop()
             && affine.step == 1
-            && affine.directives == Directives::default()
+            && affine.directives.ask_nothing()
             && let Some((0, count @ ..MAX_MAGNITUDE)) = affine.constant_range()
         {
             trips.insert(affine.counter, count as i64);

@@ -160,7 +160,10 @@ impl Lowering<'_> {
         if options.switch("off") {
             channel.set("type", "pipo");
         }
-        self.mark_all(&arrays, marks::CHANNEL, &channel)
+        for array in arrays {
+            self.function.arrays[array.0].attributes.merge(marks::CHANNEL, &channel);
+        }
+        Ok(Outcome::Recorded)
     }
 
     pub(super) fn bind_storage(&mut self, options: &mut Options) -> Applied {

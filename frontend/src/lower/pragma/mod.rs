@@ -122,8 +122,24 @@ impl Lowering<'_> {
 
     fn dataflow(&mut self) -> Applied {
         self.frame.dataflow = Some(self.loops.len());
-        self.scope().set_flag(marks::DATAFLOW, true);
+        if self.own_loop().is_some() || self.callers.is_empty() {
+            self.scope().set_flag(marks::DATAFLOW, true);
+        } else {
+            self.frame.region = Some(self.region_name());
+        }
         Ok(Outcome::Recorded)
+    }
+
+    /// The task that the current function is, or else a new part of the task that calls it.
+    fn region_name(&mut self) -> String {
+        let function = &self.unit[self.frame.function].name;
+        let as_task = format!("{function}.{}", self.task_count);
+        if let Some(task) = self.task.as_ref().filter(|task| task.ends_with(&as_task)) {
+            return task.clone();
+        }
+        self.task_count += 1;
+        let outer = self.task.as_ref().map(|outer| format!("{outer};")).unwrap_or_default();
+        format!("{outer}{function}.{}", self.task_count)
     }
 
     fn inlining(&mut self, options: &mut Options) -> Applied {
