@@ -299,8 +299,10 @@ impl Preparation<'_> {
             under_vitis_defaults(&mut designs[0].function);
         }
         // Both designs are checked against the run of the input.
-        let testbench =
-            self.simulates.then(|| Testbench::of(&modules[0], top, sizes)).transpose()?;
+        let testbench = self
+            .simulates
+            .then(|| Testbench::of(&modules[0], top, sizes, rewritten.regrouped))
+            .transpose()?;
         let mut breakdowns = Vec::new();
         if let Some(model) = &self.model {
             let sides = [0, 1].map(|side| (&designs[side], &modules[side].locations));

@@ -97,8 +97,12 @@ impl Tune {
         let top = flags.only_top(&source, &module)?;
         let sizes = flags.sizes()?.settled(&module, top);
         let candidates = self.candidates(&source, &top.name, &given, &sizes, &model)?;
-        let testbench =
-            runner.driver.simulates().then(|| Testbench::of(&module, top, &sizes)).transpose()?;
+        let regrouping = candidates.iter().filter_map(|own| own.design.function.regrouped).max();
+        let testbench = runner
+            .driver
+            .simulates()
+            .then(|| Testbench::of(&module, top, &sizes, regrouping))
+            .transpose()?;
         let results = self.synthesise(&runner, &given, &candidates, testbench.as_ref())?;
         let input =
             results[0].as_ref().map_err(|error| anyhow!("the input itself failed: {error}"))?;

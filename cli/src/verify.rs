@@ -24,6 +24,9 @@ pub struct Verify {
     /// With `false`, take it that no argument overlaps another, or a global
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     alias_args: Option<bool>,
+    /// Let float sums and products be regrouped, even if the second program does not say that they were
+    #[arg(long)]
+    reassociate: bool,
     /// With more cells to keep expressions for, the programs are tested and not proved
     #[arg(long, value_name = "N", default_value_t = Settings::default().max_terms as u32)]
     max_terms: u32,
@@ -47,6 +50,7 @@ impl Verify {
             max_operations: self.max_steps,
             max_terms: self.max_terms as usize,
             separate_arguments: self.alias_args == Some(false),
+            reassociate: self.reassociate,
         };
         let comparisons = Comparison::new(&before, &after, &settings).with_nested();
         let findings: Vec<Finding> = match &self.input.top {

@@ -25,6 +25,8 @@ pub const UNROLL: &str = "nestfuse.unroll";
 pub const PORT: &str = "nestfuse.port";
 /// On an argument: the rewrite relies on `alias-args=false`, by which it overlaps nothing.
 pub const NOALIAS: &str = "nestfuse.noalias";
+/// On a function: the leave under which its float sums or products were regrouped.
+pub const REASSOCIATED: &str = "nestfuse.reassociated";
 /// On a function, each as `nestfuse.NAME`: the options that it was optimised under.
 const RECORDED: [&str; 5] = ["target", "part", "clock", "interface", "rate"];
 
@@ -70,6 +72,13 @@ pub fn write_separation(function: OperationRef, position: usize, separation: Sep
     };
     ir::with_context(function, |context| {
         ir::set_argument_attribute(function, position, name, Attribute::unit(context))
+    });
+}
+
+pub fn write_regrouping(function: OperationRef, leave: nestfuse_program::Regrouping) {
+    ir::with_context(function, |context| {
+        let leave = StringAttribute::new(context, &leave.to_string());
+        ir::set_attribute(function, REASSOCIATED, leave.into());
     });
 }
 

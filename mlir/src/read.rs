@@ -82,6 +82,8 @@ pub fn read_function<'c>(
         keep: operation.has_attribute(KEEP),
         dataflow: operation.has_attribute(DATAFLOW),
         record: read_record(operation),
+        regrouped: text(operation, crate::directives::REASSOCIATED)
+            .and_then(|leave| leave.parse().ok()),
         name: text(operation, "sym_name")?,
         origin: reader.origin(operation),
         public: text(operation, "sym_visibility").is_none_or(|visibility| visibility == "public"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Block, Node, Origin, Type, ValueId, Values};
+use crate::{Block, Node, Origin, Regrouping, Type, ValueId, Values};
 
 /// The options that a function was optimised under, by name. It is empty until then.
 pub type Record = BTreeMap<&'static str, String>;
@@ -18,6 +18,8 @@ pub struct Function {
     /// The tasks of its body run side by side.
     pub dataflow: bool,
     pub record: Record,
+    /// The leave under which its float sums or products were regrouped, if any were.
+    pub regrouped: Option<Regrouping>,
     pub results: Vec<Type>,
     /// The entry block comes first.
     pub blocks: Vec<Block>,

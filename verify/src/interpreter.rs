@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Function, Global, Module};
+use nestfuse_program::{Function, Global, Module, Regrouping};
 
 use crate::{
     Fault, Number, Problem,
@@ -10,6 +10,7 @@ use crate::{
     compile::{Pointers, compile},
     interface::{Array, Interface, Owner, reachable},
     machine::{Domain, Given, run},
+    margin::{Drift, Margin},
     traced::{Numbers, Traced},
 };
 
@@ -48,6 +49,7 @@ pub struct Interpreter<'a> {
     module: &'a Module,
     globals: BTreeMap<String, Vec<Number>>,
     max_operations: u64,
+    regrouping: Option<Regrouping>,
 }
 
 /// How the buffer of `array` is held, in this module.
@@ -68,7 +70,12 @@ pub(crate) fn initial_cells(global: &Global, count: usize) -> Option<impl Iterat
 
 impl<'a> Interpreter<'a> {
     pub fn new(module: &'a Module) -> Self {
-        Self { module, globals: BTreeMap::new(), max_operations: MAX_OPERATIONS }
+        Self { module, globals: BTreeMap::new(), max_operations: MAX_OPERATIONS, regrouping: None }
+    }
+
+    /// Later calls give each float the radius within which it stays under this leave.
+    pub fn allow(&mut self, regrouping: Option<Regrouping>) {
+        self.regrouping = regrouping;
     }
 
     /// A later call that would run more operations stops with [`Problem::TooLong`].
@@ -98,6 +105,17 @@ impl<'a> Interpreter<'a> {
         function: &Function,
         arguments: Vec<Argument>,
     ) -> Result<Outcome, Fault> {
+        match self.regrouping {
+            Some(_) => self.call_keeping::<Drift>(function, arguments),
+            None => self.call_keeping::<()>(function, arguments),
+        }
+    }
+
+    fn call_keeping<Kept: Margin>(
+        &mut self,
+        function: &Function,
+        arguments: Vec<Argument>,
+    ) -> Result<Outcome, Fault> {
         let located = |problem: Problem| problem.at(function.origin);
         let interface = self.interface(function, &arguments).map_err(located)?;
         let compiled = compile(self.module, function, &interface, Pointers::Placed)?;
@@ -105,7 +123,8 @@ impl<'a> Interpreter<'a> {
             return Err(located(Problem::TooLong));
         }
         let buffers = interface.arrays.iter().map(|array| self.buffer(array, &arguments));
-        let mut numbers = Numbers::new(buffers.collect::<Result<_, _>>().map_err(located)?);
+        let buffers = buffers.collect::<Result<_, _>>().map_err(located)?;
+        let mut numbers = Numbers::<Kept>::new(buffers, self.regrouping);
         let storages: Vec<_> =
             interface.arrays.iter().map(|array| storage(self.module, array)).collect();
         let scalar = |position: usize| arguments[position].cells()[0].into();
@@ -150,7 +169,11 @@ impl<'a> Interpreter<'a> {
         Ok(interface)
     }
 
-    fn buffer(&self, array: &Array, arguments: &[Argument]) -> Result<Vec<Traced>, Problem> {
+    fn buffer<Kept: Margin>(
+        &self,
+        array: &Array,
+        arguments: &[Argument],
+    ) -> Result<Vec<Traced<Kept>>, Problem> {
         let cells = match &array.owner {
             Owner::Argument(position) => arguments[*position].cells().to_vec(),
             Owner::Global(name) => match self.globals.get(name) {

@@ -15,6 +15,7 @@ mod interface;
 mod interpreter;
 mod library;
 mod machine;
+mod margin;
 mod number;
 mod traced;
 

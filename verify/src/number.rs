@@ -8,22 +8,24 @@ pub enum Quality {
     Exact,
     /// It depends on a `math` library function, whose last bits differ between libraries.
     Approximate,
-    /// It comes from memory that was never written, or is poison.
+    /// It comes from memory that was never written, or is poison, or regrouping may move it without bound.
     Undefined,
 }
 
 /// An integer, sign-extended from its width, or the bits of a float.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Number {
     pub bits: i64,
     pub quality: Quality,
+    /// How far an allowed regrouping may move a float.
+    pub radius: f32,
 }
 
 impl Number {
-    pub const UNDEFINED: Self = Self { bits: 0, quality: Quality::Undefined };
+    pub const UNDEFINED: Self = Self { bits: 0, quality: Quality::Undefined, radius: 0.0 };
 
     pub fn exact(bits: i64) -> Self {
-        Self { bits, quality: Quality::Exact }
+        Self { bits, quality: Quality::Exact, radius: 0.0 }
     }
 }
 

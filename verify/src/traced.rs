@@ -1,17 +1,18 @@
 //! The domain of numbers. Each remembers enough to say, in a counterexample, where it came from.
 
-use nestfuse_program::{Cast, FloatOp, Origin};
+use nestfuse_program::{Cast, FloatOp, Origin, Regrouping};
 
 use crate::{
     Number, Problem, Quality,
     arithmetic::{Operator, Primitive},
     interface::MAX_CELLS,
     machine::Domain,
+    margin::{Margin, Step},
     number::is_nan,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Traced {
+pub struct Traced<Kept> {
     /// Of an undefined value: 0, or one more than the origin of the load that found it unwritten.
     pub bits: i64,
     pub quality: Quality,
@@ -21,14 +22,17 @@ pub struct Traced {
     is_open_nan: bool,
     /// 0, or one more than the origin of the store that wrote it.
     writer: u32,
+    pub margin: Kept,
 }
 
-impl Traced {
+impl<Kept: Margin> Traced<Kept> {
     pub fn number(self) -> Number {
-        if self.is_undefined() {
+        let exact = self.margin.radius();
+        let radius = if exact == 0.0 { 0.0 } else { (exact as f32).next_up() };
+        if self.is_undefined() || radius == f32::INFINITY {
             Number::UNDEFINED
         } else {
-            Number { bits: self.bits, quality: self.quality }
+            Number { bits: self.bits, quality: self.quality, radius }
         }
     }
 
@@ -46,52 +50,66 @@ impl Traced {
     }
 }
 
-impl From<Number> for Traced {
-    fn from(Number { bits, quality }: Number) -> Self {
-        Self { bits, quality, loose: false, is_open_nan: false, writer: 0 }
+impl<Kept: Margin> From<Number> for Traced<Kept> {
+    fn from(Number { bits, quality, radius }: Number) -> Self {
+        Self {
+            bits,
+            quality,
+            loose: false,
+            is_open_nan: false,
+            writer: 0,
+            margin: Kept::given(radius.into()),
+        }
     }
 }
 
-pub struct Numbers {
-    pub buffers: Vec<Vec<Traced>>,
+pub struct Numbers<Kept> {
+    pub buffers: Vec<Vec<Traced<Kept>>>,
+    regrouping: Option<Regrouping>,
     cells: usize,
 }
 
-impl Numbers {
-    pub fn new(buffers: Vec<Vec<Traced>>) -> Self {
-        Self { cells: buffers.iter().map(Vec::len).sum(), buffers }
+impl<Kept> Numbers<Kept> {
+    pub fn new(buffers: Vec<Vec<Traced<Kept>>>, regrouping: Option<Regrouping>) -> Self {
+        Self { cells: buffers.iter().map(Vec::len).sum(), buffers, regrouping }
     }
 }
 
-impl Domain for Numbers {
-    type Value = Traced;
+impl<Kept: Margin> Domain for Numbers<Kept> {
+    type Value = Traced<Kept>;
     type Operator = Primitive;
-    const UNWRITTEN: Traced = Traced {
+    const UNWRITTEN: Self::Value = Traced {
         bits: 0,
         quality: Quality::Undefined,
         loose: false,
         is_open_nan: false,
         writer: 0,
+        margin: Kept::NONE,
     };
 
-    fn constant(bits: i64) -> Traced {
+    fn constant(bits: i64) -> Self::Value {
         Number::exact(bits).into()
     }
 
-    fn known(value: Traced) -> Result<Option<i64>, Problem> {
-        if value.is_undefined() { Err(Problem::Undefined) } else { Ok(Some(value.bits)) }
+    fn known(value: Self::Value) -> Result<Option<i64>, Problem> {
+        if value.number() == Number::UNDEFINED {
+            Err(Problem::Undefined)
+        } else {
+            Ok(Some(value.bits))
+        }
     }
 
-    fn prepare(primitive: &Primitive) -> Primitive {
+    fn prepare(&self, primitive: &Primitive) -> Primitive {
         primitive.clone()
     }
 
     fn compute(
         &mut self,
         primitive: &Primitive,
-        operands: [Traced; 3],
+        operands: [Self::Value; 3],
         _: Origin,
-    ) -> Result<Traced, Problem> {
+    ) -> Result<Self::Value, Problem> {
+        let given = operands.map(|operand| (operand.bits, operand.margin));
         let [first, mut second, mut third] = operands;
         if primitive.operator == Operator::Select {
             // The operand that is not chosen does not count.
@@ -100,7 +118,7 @@ impl Domain for Numbers {
         }
         let operands = [first, second, third];
         if let Some(&undefined) = operands.iter().find(|operand| operand.is_undefined()) {
-            let absorbs = |operand: &&Traced| {
+            let absorbs = |operand: &&Self::Value| {
                 !operand.is_undefined() && primitive.absorbing() == Some(operand.bits)
             };
             return match operands.iter().find(absorbs) {
@@ -126,14 +144,15 @@ impl Domain for Numbers {
         let quality = operands.iter().fold(own, |worst, operand| worst.max(operand.quality));
         let loose =
             !primitive.flags.fastmath.is_empty() || operands.iter().any(|operand| operand.loose);
-        Ok(Traced { bits, quality, loose, is_open_nan, writer: 0 })
+        let step = Step { primitive, regrouping: self.regrouping, operands: given, result: bits };
+        Ok(Traced { bits, quality, loose, is_open_nan, writer: 0, margin: Kept::of(step) })
     }
 
     fn allocate(&mut self, buffer: usize, cells: usize) -> Result<(), Problem> {
         self.buffers.resize_with(self.buffers.len().max(buffer + 1), Vec::new);
         let memory = &mut self.buffers[buffer];
         self.cells = (self.cells - memory.len()).saturating_add(cells);
-        if self.cells > MAX_CELLS {
+        if self.cells > MAX_CELLS * size_of::<Traced<()>>() / size_of::<Traced<Kept>>() {
             return Err(Problem::Allocation);
         }
         memory.clear();
@@ -147,7 +166,7 @@ impl Domain for Numbers {
     }
 
     #[inline(always)]
-    fn load(&self, buffer: usize, address: usize, origin: Origin) -> Option<Traced> {
+    fn load(&self, buffer: usize, address: usize, origin: Origin) -> Option<Self::Value> {
         let cell = *self.buffers.get(buffer)?.get(address)?;
         Some(if cell == Self::UNWRITTEN {
             Traced { bits: i64::from(origin.0) + 1, ..cell }
@@ -161,7 +180,7 @@ impl Domain for Numbers {
         &mut self,
         buffer: usize,
         address: usize,
-        value: Traced,
+        value: Self::Value,
         origin: Origin,
     ) -> Option<()> {
         *self.buffers.get_mut(buffer)?.get_mut(address)? = Traced { writer: origin.0 + 1, ..value };

@@ -7,7 +7,7 @@ use nestfuse_verify::{
 };
 
 /// The worst finding on two modules.
-fn compare_modules(texts: [&str; 2], settings: &Settings) -> Finding {
+pub fn compare_modules(texts: [&str; 2], settings: &Settings) -> Finding {
     let [before, after] = [0, 1].map(|side| {
         let source = Source::text(["before", "after"][side], texts[side]);
         Source { allow_unregistered: true, ..source }.load(None).unwrap()
@@ -47,7 +47,7 @@ fn compare_edited(text: &str, old: &str, new: &str) -> Finding {
 }
 
 #[track_caller]
-fn expect(finding: Finding, verdict: Verdict, parts: &[&str]) {
+pub fn expect(finding: Finding, verdict: Verdict, parts: &[&str]) {
     let text = finding.to_string();
     assert!(finding.verdict == verdict && parts.iter().all(|part| text.contains(part)), "{text}");
 }
@@ -134,12 +134,14 @@ fn equal_expressions_in_another_form_are_only_tested() {
 }
 
 #[test]
-fn a_difference_that_fastmath_allows_is_undecided() {
+fn a_regrouping_that_fastmath_allows_is_proved_modulo_that() {
     let [one, other] = [["%x, %y", "%z"], ["%y, %z", "%x"]].map(|[pair, last]| {
         scalar("f32", &format!("%p = arith.addf {pair} fastmath<reassoc>; %r = arith.addf %p, {last} fastmath<reassoc>"))
     });
     let arguments = INTEGERS.replace("i32", "f32");
     expect(compare(&arguments, &one, &one), Proved, &[]);
+    expect(compare(&arguments, &one, &other), Proved, &["modulo reassociation", "fastmath"]);
+    let [one, other] = [one, other].map(|body| body.replace("reassoc", "contract"));
     expect(compare(&arguments, &one, &other), Undecided, &["fastmath"]);
 }
 

@@ -1,5 +1,6 @@
 //! Compares programs before and after the pass with the checker.
 
+mod algebra;
 mod checker;
 mod fixtures;
 mod limits;

@@ -5,9 +5,13 @@
 
 use std::num::FpCategory;
 
+use nestfuse_program::Rounding;
 use nestfuse_verify::{Number, Quality};
 
-use super::recipe::{Format, mix};
+use super::{
+    TOLERANCE_ULPS,
+    recipe::{Format, mix},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "UPPERCASE")]
@@ -16,6 +20,8 @@ pub enum Check {
     Exact,
     /// The same, but HLS simulation may be slightly off.
     Close,
+    /// Two words for each cell: the least and the greatest float that regrouping can make of it.
+    Between,
     /// One word for the whole run.
     Digest,
     /// The program leaves these cells undefined.
@@ -30,26 +36,50 @@ pub struct Expected {
 }
 
 impl Expected {
-    /// Lists the first `listed` cells, and with `tolerant` those that come from a library call.
-    pub fn add(&mut self, cells: &[Number], format: Format, listed: usize, tolerant: bool) {
+    /// Lists the first `listed` cells, and with `tolerant` those that come from a library call. No digest
+    /// can check a float that regrouping moves, so past `bounded` cells those are left out.
+    pub fn add(
+        &mut self,
+        cells: &[Number],
+        format: Format,
+        [listed, bounded]: [usize; 2],
+        tolerant: bool,
+    ) {
         let check = |(position, cell): (usize, &Number)| match cell.quality {
             Quality::Undefined => Check::Any,
+            _ if cell.radius > 0.0 && position < bounded => Check::Between,
+            _ if cell.radius > 0.0 => Check::Any,
             Quality::Approximate if tolerant && format.is_float() => Check::Close,
             _ if position < listed => Check::Exact,
             _ => Check::Digest,
         };
         let checks: Vec<Check> = cells.iter().enumerate().map(check).collect();
-        let mut words = cells.iter().map(|&cell| format.word(cell));
+        let mut rest = cells;
         for run in checks.chunk_by(|one, next| one == next) {
-            let words = words.by_ref().take(run.len());
+            let cells = rest.split_off(..run.len()).unwrap_or_default().iter().copied();
+            let words = cells.clone().map(|cell| format.word(cell));
             match run[0] {
                 Check::Exact | Check::Close => self.words.extend(words),
                 Check::Digest => self.words.push(words.fold(0, digest)),
-                Check::Any => words.for_each(drop),
+                Check::Between => {
+                    self.words.extend(cells.flat_map(|cell| ends(cell, format, tolerant)))
+                }
+                Check::Any => {}
             }
             self.runs.push((run[0], run.len()));
         }
     }
+}
+
+/// The words of the least and the greatest float that may stand for `cell`.
+pub fn ends(cell: Number, format: Format, tolerant: bool) -> [u64; 2] {
+    let Some(float) = format.float else { return [format.word(cell); 2] };
+    let centre = float.decode(cell.bits as u64);
+    let places = if tolerant && cell.quality == Quality::Approximate { TOLERANCE_ULPS } else { 0 };
+    let radius = f64::from(cell.radius)
+        + f64::from(places) * centre.abs() / f64::from(float.fraction).exp2();
+    [(centre - radius, Rounding::Downward), (centre + radius, Rounding::Upward)]
+        .map(|(end, rounding)| float.round(end, rounding))
 }
 
 fn digest(so_far: u64, word: u64) -> u64 {

@@ -13,7 +13,7 @@ pub use vectors::Vectors;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use nestfuse_program::{FloatFormat, Function, Module};
+use nestfuse_program::{FloatFormat, Function, Module, Regrouping};
 
 use crate::{
     Language,
@@ -35,8 +35,16 @@ pub struct Testbench {
 }
 
 impl Testbench {
-    pub fn of(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<Self, Unsupported> {
-        Self::running(module, top, &HlsDesign::of(module, top, sizes)?, sizes, &Vectors::default())
+    /// It passes a rewrite of `top` that was regrouped under `regrouping`.
+    pub fn of(
+        module: &Module,
+        top: &Function,
+        sizes: &GivenSizes,
+        regrouping: Option<Regrouping>,
+    ) -> Result<Self, Unsupported> {
+        let mut design = HlsDesign::of(module, top, sizes)?;
+        design.function.regrouped = regrouping;
+        Self::running(module, top, &design, sizes, &Vectors::default())
     }
 
     /// One that takes its ports from `design`, and its expected values from `top`, which may be another

@@ -244,7 +244,13 @@ impl<'a> Search<'a, '_> {
                 let listed =
                     if trial.outputs[port].is_some() { cells.len().min(self.allowance) } else { 0 };
                 self.allowance -= listed;
-                self.calls.expected.add(&cells, feed.layout.format, listed, is_simulated);
+                let bounded = if self.telling.is_empty() { cells.len() } else { listed };
+                self.calls.expected.add(
+                    &cells,
+                    feed.layout.format,
+                    [listed, bounded],
+                    is_simulated,
+                );
             }
         }
         self.telling.extend((trial.evidence.checked > 0).then_some(call));

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use nestfuse_program::{BodyRuns, Function, Global, Indices, Module, Node, Profile, Sizes, Type};
+use nestfuse_program::{
+    BodyRuns, Function, Global, Indices, Module, Node, Profile, Regrouping, Sizes, Type,
+};
 use nestfuse_verify::{Argument, Fault, Interpreter, Number};
 
 use super::{
@@ -34,6 +36,8 @@ pub struct Subject<'a> {
     module: &'a Module,
     top: &'a Function,
     passed: Vec<Passed>,
+    /// The leave under which the design was regrouped.
+    regrouping: Option<Regrouping>,
     /// The mutable globals that are no ports.
     private: Vec<&'a Global>,
     pub feeds: Vec<Feed>,
@@ -100,7 +104,17 @@ impl<'a> Subject<'a> {
         }
         let feeds = feeds(design, &passed);
         let work = ((operations + cells) as u64).clamp(1, MAX_OPERATIONS);
-        Ok(Self { module, top, passed, private, feeds, work, work_is_known: !profile.assumed })
+        let regrouping = design.function.regrouped.filter(|_| top.regrouped.is_none());
+        Ok(Self {
+            module,
+            top,
+            passed,
+            regrouping,
+            private,
+            feeds,
+            work,
+            work_is_known: !profile.assumed,
+        })
     }
 
     /// Calls it after the calls that left `state`, for at most `limit` operations.
@@ -112,6 +126,7 @@ impl<'a> Subject<'a> {
     ) -> Result<Trial<'a>, Fault> {
         let mut interpreter = Interpreter::new(self.module);
         interpreter.limit(limit);
+        interpreter.allow(self.regrouping);
         let arguments = self.set_up(&mut interpreter, &recipes, state)?;
         let mut outcome = interpreter.call(self.top, arguments)?;
         let mut evidence = Evidence::default();

@@ -1,5 +1,6 @@
 // A testbench written by nestfuse. It calls the design on varied data, and exits with 0 if each call
-// leaves what the MLIR left. Results must match bit for bit, except that any NaN matches any other.
+// leaves what the MLIR left. Results must match bit for bit, except that any NaN matches any other,
+// and that a float whose sums were reassociated must lie within the error bound of any order.
 // An HLS simulation (Bambu's, or any with NF_HLS_SIMULATION defined) makes only the first calls, and
 // there floats that depend on a math library call may be NF_ULPS off.
 #include <stdbool.h>
@@ -48,8 +49,8 @@ typedef struct {
   const char *given; // The user's own cells, if there are any.
 } nf_recipe;
 
-// Cells that are checked alike: each against a word, all against one digest, or not at all.
-typedef enum { NF_EXACT, NF_CLOSE, NF_DIGEST, NF_ANY } nf_kind;
+// Cells that are checked alike: each against a word or between two, all against one digest, or not at all.
+typedef enum { NF_EXACT, NF_CLOSE, NF_BETWEEN, NF_DIGEST, NF_ANY } nf_kind;
 typedef struct {
   nf_kind kind;
   long cells;
@@ -124,6 +125,22 @@ static void nf_check_cells(const nf_port *port, long first, nf_progress *now) {
   }
 }
 
+// Floats compare as these numbers do. A NaN is below them all.
+static int64_t nf_rank(const nf_port *port, uint64_t word) {
+  return word & nf_sign(port) ? -(int64_t)(word & ~nf_sign(port)) : (int64_t)word;
+}
+
+static void nf_check_bounds(const nf_port *port, long first, nf_progress *now) {
+  for (long at = first; at < first + now->run->cells; at++) {
+    const uint64_t found = nf_read(port, at), least = *now->word++, greatest = *now->word++;
+    if (nf_rank(port, least) <= nf_rank(port, found) && nf_rank(port, found) <= nf_rank(port, greatest)) continue;
+    if (!now->failures++)
+      printf("ERROR: after call %d, cell %ld of %s holds 0x%llx, but any order of the sums gives 0x%llx to 0x%llx\n",
+             now->call + 1, at, port->name, (unsigned long long)found, (unsigned long long)least,
+             (unsigned long long)greatest);
+  }
+}
+
 static void nf_check_digest(const nf_port *port, long first, nf_progress *now) {
   const long end = first + now->run->cells;
   uint64_t digest = 0;
@@ -137,6 +154,7 @@ static void nf_check_all(const nf_port *ports, nf_progress *now) {
   for (const nf_port *port = ports; port < ports + NF_PORTS; port++) {
     for (long first = 0; first < port->cells && !port->is_scalar; first += now->run++->cells) {
       if (now->run->kind == NF_DIGEST) nf_check_digest(port, first, now);
+      else if (now->run->kind == NF_BETWEEN) nf_check_bounds(port, first, now);
       else if (now->run->kind != NF_ANY) nf_check_cells(port, first, now);
     }
   }

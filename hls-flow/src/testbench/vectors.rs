@@ -8,6 +8,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::{
     TOLERANCE_ULPS,
+    expected::ends,
     recipe::{Format, Recipe},
     subject::{Feed, Trial},
 };
@@ -131,6 +132,10 @@ fn matches(found: Number, wanted: u64, format: Format) -> bool {
     let distance = format.word(found).abs_diff(format.word(format.number(wanted)));
     match found.quality {
         Quality::Undefined => true,
+        _ if let Some(float) = format.float.filter(|_| found.radius > 0.0) => {
+            let [least, greatest] = ends(found, format, true).map(|end| float.decode(end));
+            (least..=greatest).contains(&float.decode(wanted))
+        }
         Quality::Approximate if format.bits == 16 && format.is_float() => distance <= 1,
         Quality::Approximate if format.is_float() => distance <= TOLERANCE_ULPS.into(),
         _ => distance == 0,

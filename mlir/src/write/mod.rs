@@ -96,6 +96,9 @@ pub fn write_function<'c>(
         writer.regions(function, &draft, std::slice::from_ref(&after.blocks))?;
         writer.mapping.finish(&draft).map_err(WriteError::Invalid)?;
         ir::exchange_bodies(function, &draft);
+        if let Some(leave) = after.regrouped {
+            crate::directives::write_regrouping(function, leave);
+        }
         write_function_marks(context, after, function);
         for (at, &argument) in after.arguments().iter().enumerate() {
             if let Some(&protocol) = after.values.protocols.get(&argument) {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use nestfuse_program::Regrouping;
+
 /// Ordered from the best news to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -24,6 +26,8 @@ pub struct Finding {
     pub skipped: Vec<String>,
     /// What is taken to hold of the arrays that callers pass.
     pub conditions: Vec<String>,
+    /// The leave to regroup floats that the verdict rests on.
+    pub regrouping: Option<Regrouping>,
     /// Faults of the first program, which say nothing about the second.
     pub notes: Vec<String>,
     /// Iterations of innermost loops, before and after, at the first sizes.
@@ -58,6 +62,10 @@ impl fmt::Display for Finding {
         };
         write!(formatter, "@{}: {claim}", self.function)?;
         let holds = self.verdict <= Verdict::Tested;
+        let regrouping = self.regrouping.filter(|_| holds);
+        if regrouping.is_some() {
+            write!(formatter, ", modulo reassociation")?;
+        }
         if holds && !self.sizes.is_empty() {
             write!(formatter, ", but only at the sizes: {}", self.sizes.join("; "))?;
         }
@@ -65,6 +73,13 @@ impl fmt::Display for Finding {
         if self.verdict == Verdict::Different {
             lines.extend(self.sizes.iter().map(|sizes| format!("at the sizes: {sizes}")));
         }
+        lines.extend(regrouping.map(|leave| {
+            let grounds = match leave {
+                Regrouping::Flagged => "their `fastmath<reassoc>` flags allow",
+                Regrouping::All => "the option `reassociate` allows",
+            };
+            format!("float sums and products may be regrouped, as {grounds}: their rounding, and the sign of a zero, may differ")
+        }));
         if holds {
             lines.extend(
                 self.conditions.iter().map(|condition| format!("provided that {condition}")),

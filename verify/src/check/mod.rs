@@ -34,6 +34,8 @@ pub struct Settings {
     pub max_terms: usize,
     /// The user's word that no argument overlaps another, or a global.
     pub separate_arguments: bool,
+    /// The user's word that all float sums and products may be regrouped.
+    pub reassociate: bool,
 }
 
 impl Default for Settings {
@@ -43,6 +45,7 @@ impl Default for Settings {
             max_operations: 20_000_000_000,
             max_terms: 100_000_000,
             separate_arguments: false,
+            reassociate: false,
         }
     }
 }

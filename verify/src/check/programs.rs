@@ -1,6 +1,8 @@
 //! The two functions under comparison, and the interface that they share at one sample.
 
-use nestfuse_program::{Detail, Function, Kind, Module, Node, Opcode, Origin, Type, walk_mut};
+use nestfuse_program::{
+    Detail, Function, Kind, Module, Node, Opcode, Origin, Regrouping, Type, walk_mut,
+};
 
 use super::Settings;
 use crate::{
@@ -97,6 +99,16 @@ impl<'a> Programs<'a> {
 
     pub fn before(&self) -> &Program<'a> {
         &self.sides[0]
+    }
+
+    /// The leave under which the second program says that it was regrouped, or that the user gives.
+    pub fn regrouping(&self) -> Option<Regrouping> {
+        let [had, has] = self
+            .sides
+            .each_ref()
+            .map(|side| side.reachable.iter().filter_map(|function| function.regrouped).max());
+        let given = self.settings.reassociate.then_some(Regrouping::All);
+        has.filter(|_| had != has).max(given)
     }
 
     pub fn are_identical(&self) -> bool {

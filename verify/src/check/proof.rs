@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nestfuse_program::{Regrouping, Type};
+
 use super::{
     overlap::Overlap,
     programs::{Program, Programs},
@@ -10,7 +12,7 @@ use crate::{
     Fault, Problem,
     code::{Storage, Window},
     compile::{Compiled, Pair, Pointers},
-    fingerprint::{Memory, Print, Prints},
+    fingerprint::{Memory, Print, Prints, Promises, Reading, Span, Term},
     interface::{Array, Interface, Owner},
     interpreter::initial_cells,
     machine::{Ending, Given, first_result_in, run},
@@ -49,12 +51,16 @@ pub struct Proved {
     pub conditions: BTreeSet<String>,
     /// What goes wrong in the first program on some data, which the proof therefore leaves out.
     pub avoidable: Vec<Problem>,
+    /// The leave that the proof needs, if it holds only up to regrouping.
+    pub regrouping: Option<Regrouping>,
 }
 
 struct Run {
     prints: Prints,
-    ending: Ending<Print>,
+    ending: Ending<Term>,
 }
+
+type Endings = [Ending<Term>; 2];
 
 pub struct Proof<'a> {
     pub programs: &'a Programs<'a>,
@@ -94,7 +100,8 @@ impl Proof<'_> {
                 .open
                 .retain(|pair| compiled.iter().all(|side| !side.facts.tested_apart.contains(pair)));
             proved.conditions.extend(overlap.conditions(self.interface));
-            let [before, after] = self.one_case(&compiled, &overlap.open)?;
+            let ([before, after], regrouping) = self.one_case(&compiled, &overlap.open)?;
+            proved.regrouping = proved.regrouping.max(regrouping);
             proved.work += before.work + after.work;
             proved.avoidable.extend(before.avoidable.into_values());
             if number == 0 {
@@ -108,10 +115,10 @@ impl Proof<'_> {
         &self,
         compiled: &[Compiled; 2],
         open: &BTreeSet<Pair>,
-    ) -> Result<[Ending<Print>; 2], Failure> {
-        match self.attempt(compiled, open) {
+    ) -> Result<(Endings, Option<Regrouping>), Failure> {
+        match self.in_any_reading(compiled, open) {
             Err(Failure::Doubt(_))
-                if !open.is_empty() && self.attempt(compiled, &BTreeSet::new()).is_ok() =>
+                if !open.is_empty() && self.in_any_reading(compiled, &BTreeSet::new()).is_ok() =>
             {
                 let buffers: BTreeSet<usize> =
                     open.iter().flat_map(|&(one, other)| [one, other]).collect();
@@ -126,25 +133,59 @@ impl Proof<'_> {
         }
     }
 
+    /// To the letter, unless the second program says that it was regrouped; then as freely as is allowed.
+    fn in_any_reading(
+        &self,
+        compiled: &[Compiled; 2],
+        open: &BTreeSet<Pair>,
+    ) -> Result<(Endings, Option<Regrouping>), Failure> {
+        let first = &compiled[0].code.primitives;
+        let stated = self.programs.regrouping();
+        let regrouped = Reading::regrouping(stated.unwrap_or(Regrouping::Flagged), first);
+        let literal = (stated.is_none() || regrouped.is_none()).then(<[Reading; 2]>::default);
+        let has_promises =
+            first.iter().any(|own| own.flags.no_signed_wrap || own.flags.no_unsigned_wrap);
+        let mut failure = None;
+        for readings in literal.into_iter().chain(regrouped) {
+            for promises in [Promises::Kept].into_iter().chain(has_promises.then(Promises::noted)) {
+                let [before, after] = readings.clone();
+                let regrouping = before.regrouping;
+                match self.attempt(compiled, open, [before, Reading { promises, ..after }]) {
+                    Ok(endings) => return Ok((endings, regrouping)),
+                    Err(doubt @ Failure::Doubt(_)) => _ = failure.get_or_insert(doubt),
+                    Err(other) => return Err(failure.unwrap_or(other)),
+                }
+            }
+        }
+        Err(failure.expect("there is a reading"))
+    }
+
     fn attempt(
         &self,
         compiled: &[Compiled; 2],
         open: &BTreeSet<Pair>,
-    ) -> Result<[Ending<Print>; 2], Failure> {
-        let side = |program: usize| self.run(program, &compiled[program], open);
-        let (before, after) = if self.effort.in_parallel {
+        [mut first, second]: [Reading; 2],
+    ) -> Result<Endings, Failure> {
+        let side = |program: usize, reading| self.run(program, &compiled[program], open, reading);
+        let (before, after) = if matches!(second.promises, Promises::Noted(_)) {
+            let mut after = side(1, second.clone())?;
+            if let Promises::Noted(noted) = std::mem::take(&mut after.prints.reading.promises) {
+                first.promises = Promises::KeptIfAmong(noted);
+            }
+            (side(0, first), Some(Ok(after)))
+        } else if self.effort.in_parallel {
             std::thread::scope(|scope| {
-                let after = scope.spawn(|| side(1));
-                let before = side(0);
+                let after = scope.spawn(|| side(1, second.clone()));
+                let before = side(0, first);
                 (
                     before,
                     Some(after.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
                 )
             })
         } else {
-            (side(0), None)
+            (side(0, first), None)
         };
-        let after = || after.unwrap_or_else(|| side(1));
+        let after = || after.unwrap_or_else(|| side(1, second));
         let (mut before, mut after) = match before {
             Err(Failure::First(stop)) if stop.problem == Problem::Assertion => {
                 return Err(self.after_a_stop(stop, after()));
@@ -202,6 +243,7 @@ impl Proof<'_> {
         program: usize,
         compiled: &Compiled,
         open: &BTreeSet<Pair>,
+        reading: Reading,
     ) -> Result<Run, Failure> {
         let (side, fuel) = (&self.programs.sides[program], self.effort.fuel[program]);
         let whole = || {
@@ -209,8 +251,13 @@ impl Proof<'_> {
             if compiled.facts.least_work > fuel as f64 {
                 return Err(located(Problem::TooLong));
             }
-            let mut prints = self.inputs(side, open).map_err(located)?;
-            let scalar = |position: usize| Print::named(("scalar", position));
+            let memory = self.inputs(side, open).map_err(located)?;
+            let mut prints = Prints::new(memory, reading, self.interface.arrays.len());
+            let types: Vec<&Type> = side.arguments().collect();
+            let scalar = |position: usize| Term {
+                print: Print::named(("scalar", position)),
+                span: Span::of_type(types[position]),
+            };
             let ending =
                 run(&compiled.code, &mut prints, &side.storages(self.interface), scalar, fuel)?;
             Ok(Run { prints, ending })
@@ -231,20 +278,20 @@ impl Proof<'_> {
         })
     }
 
-    fn inputs(&self, side: &Program, open: &BTreeSet<Pair>) -> Result<Prints, Problem> {
+    fn inputs(&self, side: &Program, open: &BTreeSet<Pair>) -> Result<Memory, Problem> {
         let mut memory = Memory::with_room(self.programs.settings.max_terms);
-        for Array { owner, cells, .. } in &self.interface.arrays {
+        for Array { owner, element, cells, .. } in &self.interface.arrays {
             let constant = match owner {
                 Owner::Global(name) => side.module.global(name).filter(|global| global.constant),
                 Owner::Argument(_) => None,
             };
             match constant.and_then(|global| initial_cells(global, *cells)) {
                 Some(numbers) => memory.add_constants(*cells, numbers.map(|number| number.bits))?,
-                None => memory.add_inputs(Print::named(owner), *cells)?,
+                None => memory.add_inputs(Print::named(owner), Span::of_type(element), *cells)?,
             }
         }
         memory.let_overlap(open);
-        Ok(Prints::new(memory, self.interface.arrays.len()))
+        Ok(memory)
     }
 
     fn compare_arrays(&self, before: &mut Run, after: &mut Run) -> Result<(), Failure> {
@@ -254,7 +301,12 @@ impl Proof<'_> {
             if before.ending.freed[buffer] != after.ending.freed[buffer] {
                 return Err(Failure::Doubt(format!("only one of the programs frees {name}")));
             } else if before.prints.memory.neighbours(buffer).is_empty() {
-                compare_buffers(&name, &array.window, [(before, buffer), (after, buffer)])?;
+                compare_buffers(
+                    &name,
+                    &array.window,
+                    &array.element,
+                    [(before, buffer), (after, buffer)],
+                )?;
             } else {
                 let states =
                     [before.prints.memory.state(buffer), after.prints.memory.state(buffer)];
@@ -268,8 +320,10 @@ impl Proof<'_> {
         for (position, pair) in before.ending.results.iter().zip(&after.ending.results).enumerate()
         {
             let name = format!("result{position}");
+            let of_type = &self.programs.before().function.results[position];
+            let element = of_type.as_memref().map_or(of_type, |memref| &memref.element);
             if let (Given::Number(old), Given::Number(new)) = pair {
-                compare([*old, *new], || name)?;
+                compare([old, new].map(|term| term.as_seen(element)), || name)?;
             } else if let (Given::Array(old, storage), Given::Array(new, _)) = pair {
                 if ownership(&before.ending.results, position)
                     != ownership(&after.ending.results, position)
@@ -279,6 +333,7 @@ impl Proof<'_> {
                     compare_buffers(
                         &name,
                         old,
+                        element,
                         [(before, old.buffer as usize), (after, new.buffer as usize)],
                     )?;
                 }
@@ -289,7 +344,7 @@ impl Proof<'_> {
 }
 
 /// Whose memory a result is, and where in it. A new buffer goes by the first result that lies in it.
-fn ownership(results: &[Given<Print>], position: usize) -> Option<(Storage, Window<i64>)> {
+fn ownership(results: &[Given<Term>], position: usize) -> Option<(Storage, Window<i64>)> {
     let Given::Array(window, storage) = &results[position] else { return None };
     let buffer = match storage {
         Storage::Heap { .. } => first_result_in(results, window.buffer)? as i64,
@@ -301,6 +356,7 @@ fn ownership(results: &[Given<Print>], position: usize) -> Option<(Storage, Wind
 fn compare_buffers(
     name: &str,
     window: &Window<i64>,
+    element: &Type,
     sides: [(&Run, usize); 2],
 ) -> Result<(), Failure> {
     let [length, other] = sides.map(|(run, buffer)| run.prints.memory.len(buffer));
@@ -308,8 +364,12 @@ fn compare_buffers(
         return Err(Failure::Doubt(format!("{name} lies in a buffer of another size")));
     }
     (0..length).try_for_each(|address| {
-        let cells = sides
-            .map(|(run, buffer)| run.prints.memory.load(buffer, address).unwrap_or(Print::BLANK));
+        let cells = sides.map(|(run, buffer)| {
+            run.prints
+                .memory
+                .load(buffer, address)
+                .map_or(Print::BLANK, |cell| cell.as_seen(element))
+        });
         compare(cells, || window.name_of_cell(name, address))
     })
 }

@@ -18,6 +18,7 @@ use crate::{
     interface::{Array, Interface, MAX_CELLS, Owner},
     interpreter::initial_cells,
     machine::{Domain, Ending, Given, first_result_in, run},
+    margin::Margin,
     number::{float_value, is_nan},
     traced::{Numbers, Traced},
 };
@@ -54,29 +55,29 @@ pub type Difference = Vec<String>;
 
 struct Input {
     scalars: Vec<Option<i64>>,
-    buffers: Vec<Vec<Traced>>,
+    buffers: Vec<Vec<i64>>,
 }
 
-struct Run {
-    buffers: Vec<Vec<Traced>>,
-    ending: Ending<Traced>,
+struct Run<Kept> {
+    buffers: Vec<Vec<Traced<Kept>>>,
+    ending: Ending<Traced<Kept>>,
 }
 
 impl Search<'_> {
-    pub fn run(&mut self, interface: &Interface) -> Result<(), Difference> {
+    pub fn run<Kept: Margin>(&mut self, interface: &Interface) -> Result<(), Difference> {
         let Some(compiled) = self.compile(interface) else { return Ok(()) };
         for round in 0..ROUNDS {
             if round == 2 {
-                self.overlapped(interface, &compiled)?;
+                self.overlapped::<Kept>(interface, &compiled)?;
             }
             if round < 2 || self.tally.work < WORK {
-                self.trial(interface, &compiled, round)?;
+                self.trial::<Kept>(interface, &compiled, round)?;
             }
         }
         Ok(())
     }
 
-    fn overlapped(
+    fn overlapped<Kept: Margin>(
         &mut self,
         interface: &Interface,
         compiled: &[Compiled; 2],
@@ -96,7 +97,7 @@ impl Search<'_> {
                 break;
             };
             for round in 0..ROUNDS_OVERLAPPED {
-                self.trial(&laid, &compiled, round).map_err(|mut lines| {
+                self.trial::<Kept>(&laid, &compiled, round).map_err(|mut lines| {
                     let [one, other] = [pair.0, pair.1].map(|buffer| &interface.arrays[buffer].owner);
                     lines.push(match shift {
                         0 => format!("when {one} and {other} are the same memory"),
@@ -131,24 +132,24 @@ impl Search<'_> {
             Some(size.copied().unwrap_or_else(|| data.draw(of_type)))
         };
         let scalars = self.programs.before().arguments().enumerate().map(scalar).collect();
-        let buffer = |array: &Array| {
-            (0..array.cells).map(|_| Numbers::constant(data.draw(&array.element))).collect()
-        };
+        let buffer = |array: &Array| (0..array.cells).map(|_| data.draw(&array.element)).collect();
         Input { scalars, buffers: interface.arrays.iter().map(buffer).collect() }
     }
 
-    fn side(
+    fn side<Kept: Margin>(
         &mut self,
         program: usize,
         interface: &Interface,
         compiled: &Compiled,
         input: &Input,
-    ) -> Result<Run, Fault> {
+    ) -> Result<Run<Kept>, Fault> {
         let (side, fuel) = (&self.programs.sides[program], self.fuel[program]);
         let buffers = interface.arrays.iter().zip(&input.buffers);
-        let buffers =
-            buffers.map(|(array, drawn)| own_cells(side, array).unwrap_or_else(|| drawn.clone()));
-        let mut numbers = Numbers::new(buffers.collect());
+        let buffers = buffers.map(|(array, drawn)| {
+            own_cells(side, array)
+                .unwrap_or_else(|| drawn.iter().copied().map(Numbers::constant).collect())
+        });
+        let mut numbers = Numbers::new(buffers.collect(), self.programs.regrouping());
         self.tally.work += input.buffers.iter().map(|buffer| buffer.len() as u64).sum::<u64>();
         let scalar =
             |position: usize| Numbers::constant(input.scalars[position].unwrap_or_default());
@@ -160,7 +161,7 @@ impl Search<'_> {
         Ok(Run { buffers: numbers.buffers, ending: ending? })
     }
 
-    fn trial(
+    fn trial<Kept: Margin>(
         &mut self,
         interface: &Interface,
         compiled: &[Compiled; 2],
@@ -169,10 +170,10 @@ impl Search<'_> {
         let input = self.input(interface, round);
         let mut runs = Vec::new();
         for (program, side) in self.programs.sides.iter().enumerate() {
-            match self.side(program, interface, &compiled[program], &input) {
+            match self.side::<Kept>(program, interface, &compiled[program], &input) {
                 Ok(run) => runs.push(run),
                 Err(stop) if program == 0 && stop.problem == Problem::Assertion => {
-                    let after = self.side(1, interface, &compiled[1], &input);
+                    let after = self.side::<Kept>(1, interface, &compiled[1], &input);
                     return self.compare_stops(&stop, after.err(), &input);
                 }
                 Err(fault) if program == 0 || fault.problem.is_limit() => {
@@ -217,11 +218,11 @@ impl Search<'_> {
         lines
     }
 
-    fn compare(
+    fn compare<Kept: Margin>(
         &mut self,
         interface: &Interface,
         input: &Input,
-        runs: [&Run; 2],
+        runs: [&Run<Kept>; 2],
     ) -> Result<(), Difference> {
         for (buffer, Array { owner, element, window, .. }) in interface.arrays.iter().enumerate() {
             if !self.programs.both_keep(owner) || runs[0].ending.freed[buffer] {
@@ -234,7 +235,7 @@ impl Search<'_> {
             {
                 let name = || window.name_of_cell(&owner.to_string(), address);
                 self.compare_cells([old, new], element, name).map_err(|mut lines| {
-                    let first = spelled(input.buffers[buffer][address].bits, element);
+                    let first = spelled(input.buffers[buffer][address], element);
                     lines.extend(
                         matches!(owner, Owner::Argument(_))
                             .then(|| format!("the cell starts as {first}")),
@@ -247,11 +248,11 @@ impl Search<'_> {
         types.try_for_each(|(position, of_type)| self.compare_result(position, of_type, runs))
     }
 
-    fn compare_result(
+    fn compare_result<Kept: Margin>(
         &mut self,
         position: usize,
         of_type: &Type,
-        runs: [&Run; 2],
+        runs: [&Run<Kept>; 2],
     ) -> Result<(), Difference> {
         let name = format!("result{position}");
         let windows = match runs.map(|run| &run.ending.results[position]) {
@@ -281,15 +282,19 @@ impl Search<'_> {
     }
 
     /// MLIR leaves the payload of a NaN open.
-    fn compare_cells(
+    fn compare_cells<Kept: Margin>(
         &mut self,
-        cells: [Traced; 2],
+        cells: [Traced<Kept>; 2],
         element: &Type,
         name: impl FnOnce() -> String,
     ) -> Result<(), Difference> {
         let [old, new] = cells;
-        let is_equal = old.bits == new.bits || cells.iter().all(|cell| is_nan(cell.bits, element));
-        if old.is_undefined() || is_equal && !new.is_undefined() {
+        let is_equal = old.bits == new.bits
+            || cells.iter().all(|cell| is_nan(cell.bits, element))
+            || old.margin.radius() > 0.0
+                && (float_value(old.bits, element) - float_value(new.bits, element)).abs()
+                    <= old.margin.radius();
+        if old.number() == Number::UNDEFINED || is_equal && !new.is_undefined() {
             return Ok(());
         } else if old.loose {
             self.tally.loose.get_or_insert_with(|| {
@@ -307,10 +312,10 @@ impl Search<'_> {
 }
 
 /// The first cells of a global that no caller can set.
-fn own_cells(side: &Program, array: &Array) -> Option<Vec<Traced>> {
+fn own_cells<Kept: Margin>(side: &Program, array: &Array) -> Option<Vec<Traced<Kept>>> {
     let Owner::Global(name) = &array.owner else { return None };
     let global = side.module.global(name).filter(|global| global.constant || !global.public)?;
-    Some(initial_cells(global, array.cells)?.map(<Traced as From<Number>>::from).collect())
+    Some(initial_cells(global, array.cells)?.map(Traced::from).collect())
 }
 
 /// Whose memory a result is.
@@ -325,7 +330,7 @@ enum Holder {
     Caller(Option<(i64, usize)>),
 }
 
-fn holder(results: &[Given<Traced>], position: usize) -> Option<Holder> {
+fn holder<Value>(results: &[Given<Value>], position: usize) -> Option<Holder> {
     let Given::Array(window, storage) = &results[position] else { return None };
     Some(match storage {
         Storage::Heap { .. } => {
@@ -359,7 +364,7 @@ fn spelled(bits: i64, of_type: &Type) -> String {
     }
 }
 
-fn history(side: &Program, cell: Traced, element: &Type) -> String {
+fn history<Kept: Margin>(side: &Program, cell: Traced<Kept>, element: &Type) -> String {
     let value = match cell.unwritten_read() {
         Some(read) => {
             format!("a value from uninitialised memory, read at {}", side.module.location(read))

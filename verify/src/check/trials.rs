@@ -10,7 +10,7 @@ use super::{
     samples::{Role, Sample},
     search::{Search, Tally},
 };
-use crate::{Fault, Problem, compile::Sources, interface::Interface};
+use crate::{Fault, Problem, compile::Sources, interface::Interface, margin::Drift};
 
 /// A sample that the checker picks from the constants may take this many operations, or as many times
 /// those of the largest basic one, and have this many cells.
@@ -170,6 +170,7 @@ impl Trials<'_> {
         if sample.role == Role::Basic {
             self.largest_work = self.largest_work.max(proved.work);
         }
+        self.finding.regrouping = self.finding.regrouping.max(proved.regrouping);
         self.finding.steps.get_or_insert(proved.steps);
         for condition in proved.conditions {
             if !self.finding.conditions.contains(&condition) {
@@ -229,7 +230,12 @@ impl Trials<'_> {
             fuel,
             tally: Tally::default(),
         };
-        let outcome = search.run(interface);
+        let regrouping = self.programs.regrouping();
+        self.finding.regrouping = self.finding.regrouping.max(regrouping);
+        let outcome = match regrouping {
+            Some(_) => search.run::<Drift>(interface),
+            None => search.run::<()>(interface),
+        };
         let Tally { agreed, work, obstacle, loose } = search.tally;
         // Numbers are the slower domain.
         self.work += 2 * work;

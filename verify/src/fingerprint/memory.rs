@@ -15,12 +15,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{Print, operators::either};
+use super::{Print, Span, Term, cells::Cells};
 use crate::Problem;
 
 #[derive(Default)]
 struct Buffer {
-    cells: Vec<Print>,
+    cells: Cells,
+    /// That of all the cells of a constant.
+    table: Option<Span>,
     /// The base of its first phase.
     origin: Option<Print>,
     summary: Option<Box<Summary>>,
@@ -49,7 +51,7 @@ struct Stamp {
 
 /// What a change replaced. Swapping it with the present takes the change back, or makes it again.
 enum Change {
-    Cell { buffer: usize, address: usize, value: Print, phase: u64 },
+    Cell { buffer: usize, address: usize, value: Term, phase: u64 },
     Stamp { buffer: usize, stamp: Stamp, is_scatter: bool },
     Summary { buffer: usize, summary: Option<Box<Summary>> },
 }
@@ -101,9 +103,10 @@ impl Memory {
     }
 
     /// Adds a buffer whose cells are inputs.
-    pub fn add_inputs(&mut self, name: Print, count: usize) -> Result<(), Problem> {
+    pub fn add_inputs(&mut self, name: Print, span: Span, count: usize) -> Result<(), Problem> {
         self.take_room(count)?;
-        let cells = (0..count).map(|address| default_cell(name, address)).collect();
+        let cells =
+            Cells::new((0..count).map(|address| default_cell(name, address)).collect(), span);
         self.buffers.push(Buffer { cells, origin: Some(name), ..Buffer::default() });
         Ok(())
     }
@@ -114,8 +117,10 @@ impl Memory {
         bits: impl Iterator<Item = i64>,
     ) -> Result<(), Problem> {
         self.take_room(count)?;
-        self.buffers
-            .push(Buffer { cells: bits.map(Print::constant).collect(), ..Buffer::default() });
+        let cells = Cells::new(bits.map(Print::constant).collect(), Span::UNBOUNDED);
+        let numbers = cells.prints().iter().filter_map(|cell| cell.as_constant());
+        let table = Some(Span::around(numbers.map(i128::from)));
+        self.buffers.push(Buffer { cells, table, ..Buffer::default() });
         Ok(())
     }
 
@@ -137,16 +142,20 @@ impl Memory {
     }
 
     pub fn len(&self, buffer: usize) -> usize {
-        self.buffers[buffer].cells.len()
+        self.buffers[buffer].cells.prints().len()
+    }
+
+    /// What is known of whichever cell data may choose.
+    pub fn span(&self, buffer: usize) -> Span {
+        self.buffers[buffer].table.unwrap_or(Span::UNBOUNDED)
     }
 
     pub fn allocate(&mut self, buffer: usize, count: usize) -> Result<(), Problem> {
         self.buffers.resize_with(self.buffers.len().max(buffer + 1), Buffer::default);
         let mut cells = std::mem::take(&mut self.buffers[buffer].cells);
-        self.room += cells.len();
+        self.room += cells.prints().len();
         self.take_room(count)?;
-        cells.clear();
-        cells.resize(count, Print::BLANK);
+        cells.reset(count);
         self.buffers[buffer] = Buffer { cells, depth: self.journals.len(), ..Buffer::default() };
         Ok(())
     }
@@ -157,36 +166,38 @@ impl Memory {
         } else if !self.neighbours(buffer).is_empty() {
             self.overwrite(buffer, Print::named("freed"));
         }
-        self.room += std::mem::take(&mut self.buffers[buffer].cells).len();
+        self.room += std::mem::take(&mut self.buffers[buffer].cells).prints().len();
         Ok(())
     }
 
     #[inline(always)]
-    pub fn load(&self, buffer: usize, address: usize) -> Option<Print> {
+    pub fn load(&self, buffer: usize, address: usize) -> Option<Term> {
         let Buffer { cells, summary, .. } = self.buffers.get(buffer)?;
-        let cell = *cells.get(address)?;
+        let cell = cells.get(address)?;
         Some(
-            summary.as_ref().map_or(cell, |summary| self.load_summarised(buffer, summary, address)),
+            summary.as_ref().map_or(cell, |summary| {
+                self.load_summarised(buffer, summary, address).unwrap_or(cell)
+            }),
         )
     }
 
+    /// `None` if the cell still holds what was stored in it.
     #[inline(never)]
-    fn load_summarised(&self, buffer: usize, summary: &Summary, address: usize) -> Print {
-        match self.disturbed(buffer) {
-            Some((base, _)) => default_cell(base, address),
-            None if summary.phases[address] == summary.stamp.phase => {
-                self.buffers[buffer].cells[address]
-            }
-            None => default_cell(summary.stamp.base, address),
-        }
+    fn load_summarised(&self, buffer: usize, summary: &Summary, address: usize) -> Option<Term> {
+        let base = match self.disturbed(buffer) {
+            Some((base, _)) => base,
+            None if summary.phases[address] == summary.stamp.phase => return None,
+            None => summary.stamp.base,
+        };
+        Some(default_cell(base, address).into())
     }
 
     #[inline(always)]
-    pub fn store(&mut self, buffer: usize, address: usize, value: Print) -> Option<()> {
+    pub fn store(&mut self, buffer: usize, address: usize, value: Term) -> Option<()> {
         let Buffer { cells, summary, .. } = self.buffers.get_mut(buffer)?;
-        let cell = cells.get_mut(address)?;
+        cells.prints().get(address)?;
         if summary.is_none() && self.journals.is_empty() {
-            *cell = value;
+            cells.set(address, value);
         } else {
             self.store_with_care(buffer, address, value);
         }
@@ -194,7 +205,7 @@ impl Memory {
     }
 
     #[inline(never)]
-    fn store_with_care(&mut self, buffer: usize, address: usize, value: Print) {
+    fn store_with_care(&mut self, buffer: usize, address: usize, value: Term) {
         if let Some((base, seen)) = self.disturbed(buffer) {
             self.start_phase(buffer, base, seen, false);
         }
@@ -203,8 +214,12 @@ impl Memory {
         if let Some(summary) = summary {
             let (mut stamp, is_current) =
                 (summary.stamp, summary.phases[address] == summary.stamp.phase);
-            let old = if is_current { cells[address] } else { default_cell(stamp.base, address) };
-            stamp.replace(address, old, value);
+            let old = if is_current {
+                cells.prints()[address]
+            } else {
+                default_cell(stamp.base, address)
+            };
+            stamp.replace(address, old, value.print);
             phase = stamp.phase;
             self.make(buffer, Change::Stamp { buffer, stamp, is_scatter: false });
         }
@@ -246,6 +261,7 @@ impl Memory {
     fn summary(&mut self, buffer: usize) -> &mut Summary {
         let Buffer { cells, origin, summary, .. } = &self.buffers[buffer];
         if summary.is_none() {
+            let cells = cells.prints();
             let mut stamp = Stamp::new(0, origin.unwrap_or(Print::BLANK), Print::ZERO, cells.len());
             for (address, &cell) in cells.iter().enumerate() {
                 let old = default_cell(stamp.base, address);
@@ -277,7 +293,9 @@ impl Memory {
         match change {
             Change::Cell { buffer, address, value, phase } => {
                 let Buffer { cells, summary, .. } = &mut self.buffers[*buffer];
-                swap(&mut cells[*address], value);
+                if let Some(held) = cells.get(*address) {
+                    cells.set(*address, std::mem::replace(value, held));
+                }
                 summary.iter_mut().for_each(|summary| swap(&mut summary.phases[*address], phase));
             }
             Change::Stamp { buffer, stamp, .. } => {
@@ -328,7 +346,8 @@ impl Memory {
         }
         cells.retain(|(buffer, _)| !whole.contains(buffer));
         let read_and_take_back = |memory: &mut Self| {
-            let states: Vec<_> = whole.iter().map(|&buffer| memory.state(buffer)).collect();
+            let states: Vec<_> =
+                whole.iter().map(|&buffer| Term::from(memory.state(buffer))).collect();
             let values = cells.iter().filter_map(|&(buffer, address)| memory.load(buffer, address));
             let read: Vec<_> = states.into_iter().chain(values).collect();
             memory.take_back();
@@ -341,8 +360,11 @@ impl Memory {
         // A summary that an arm needed will be needed again.
         summarised.into_iter().for_each(|buffer| _ = self.summary(buffer));
         let mut joined =
-            then.into_iter().zip(otherwise).map(|sides| either(condition, sides.into()));
-        whole.iter().zip(&mut joined).for_each(|(&buffer, state)| self.overwrite(buffer, state));
+            then.into_iter().zip(otherwise).map(|sides| Term::either(condition, sides.into()));
+        whole
+            .iter()
+            .zip(&mut joined)
+            .for_each(|(&buffer, state)| self.overwrite(buffer, state.print));
         cells
             .iter()
             .zip(joined)

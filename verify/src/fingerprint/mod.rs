@@ -4,9 +4,13 @@
 //! but noted, as an *obligation*: the second program may have none that the first lacks.
 
 mod assertions;
+mod cells;
+mod integers;
 mod memory;
 mod operators;
 mod print;
+mod reading;
+mod term;
 
 use nestfuse_program::Origin;
 use rustc_hash::FxHashMap;
@@ -19,8 +23,10 @@ use crate::{
 };
 use assertions::Assertions;
 pub use memory::Memory;
-use operators::{Rule, either};
+use operators::Rule;
 pub use print::Print;
+pub use reading::{Promises, Reading};
+pub use term::{Span, Term};
 
 /// What must not happen, for a run to be defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +54,7 @@ impl Hazard {
 
 pub struct Prints {
     pub memory: Memory,
+    pub reading: Reading,
     pub obligations: FxHashMap<Print, (Origin, Hazard)>,
     pub assertions: Assertions,
     /// For each open arm, the fingerprint of the conditions that lead to it.
@@ -57,9 +64,9 @@ pub struct Prints {
 }
 
 impl Prints {
-    pub fn new(memory: Memory, shared: usize) -> Self {
+    pub fn new(memory: Memory, reading: Reading, shared: usize) -> Self {
         let (obligations, assertions, paths) = Default::default();
-        Self { memory, obligations, assertions, paths, shared }
+        Self { memory, reading, obligations, assertions, paths, shared }
     }
 
     fn path(&self) -> Print {
@@ -85,14 +92,16 @@ impl Prints {
         &mut self,
         buffer: usize,
         offset: i64,
-        subscripts: &[Subscript<Print>],
+        subscripts: &[Subscript<Term>],
         origin: Origin,
     ) -> Result<Print, Problem> {
         let mut address = Print::constant(offset);
         let (mut lowest, mut highest) = (i128::from(offset), i128::from(offset));
         for &Subscript { value, size, stride } in subscripts {
-            self.oblige(Hazard::Subscript, value.then(Print::constant(size)), origin)?;
-            address = address.plus(value.times(stride));
+            if !(value.print.is_defined() && value.is_within(0, size.into())) {
+                self.oblige(Hazard::Subscript, value.print.then(Print::constant(size)), origin)?;
+            }
+            address = address.plus(value.print.times(stride));
             let extent = (i128::from(size) - 1) * i128::from(stride);
             (lowest, highest) =
                 (lowest.saturating_add(extent.min(0)), highest.saturating_add(extent.max(0)));
@@ -103,34 +112,45 @@ impl Prints {
 }
 
 impl Domain for Prints {
-    type Value = Print;
+    type Value = Term;
     type Operator = Rule;
-    const UNWRITTEN: Print = Print::BLANK;
+    const UNWRITTEN: Term = Term { print: Print::BLANK, span: Span::UNBOUNDED };
 
     #[inline(always)]
-    fn constant(bits: i64) -> Print {
-        Print::constant(bits)
+    fn constant(bits: i64) -> Term {
+        Term::constant(bits)
     }
 
     #[inline(always)]
-    fn known(value: Print) -> Result<Option<i64>, Problem> {
+    fn known(Term { print: value, .. }: Term) -> Result<Option<i64>, Problem> {
         if value == Print::POISONED { Err(Problem::Poison) } else { Ok(value.as_constant()) }
     }
 
-    fn prepare(primitive: &Primitive) -> Rule {
-        Rule::new(primitive)
+    fn prepare(&self, primitive: &Primitive) -> Rule {
+        self.reading.rule(primitive)
     }
 
     #[inline(always)]
     fn compute(
         &mut self,
         rule: &Rule,
-        operands: [Print; 3],
+        operands: [Term; 3],
         origin: Origin,
-    ) -> Result<Print, Problem> {
-        let result = rule.apply(operands)?;
+    ) -> Result<Term, Problem> {
+        let mut result = rule.apply(operands)?;
+        if let Some(wrapping) = rule.wrapping.as_ref().filter(|_| result.print.may_be_poison()) {
+            match &mut self.reading.promises {
+                Promises::Noted(noted) => {
+                    self.memory.take_room(2 * usize::from(noted.insert(result.print)))?
+                }
+                Promises::KeptIfAmong(kept) if !kept.contains(&result.print) => {
+                    result = wrapping.apply(operands)?
+                }
+                _ => {}
+            }
+        }
         match rule.trap(operands) {
-            Some(trap) if result.as_constant().is_none() => {
+            Some(trap) if result.print.as_constant().is_none() => {
                 self.oblige(Hazard::Division, trap, origin)?
             }
             _ => {}
@@ -138,7 +158,11 @@ impl Domain for Prints {
         Ok(result)
     }
 
-    fn assert(&mut self, condition: Print, origin: Origin) -> Result<(), Problem> {
+    fn assert(
+        &mut self,
+        Term { print: condition, .. }: Term,
+        origin: Origin,
+    ) -> Result<(), Problem> {
         let key = self.path().then(condition);
         match condition.as_constant() {
             Some(0) if self.paths.is_empty() => Err(Problem::Assertion),
@@ -160,12 +184,12 @@ impl Domain for Prints {
     }
 
     #[inline(always)]
-    fn load(&self, buffer: usize, address: usize, _: Origin) -> Option<Print> {
+    fn load(&self, buffer: usize, address: usize, _: Origin) -> Option<Term> {
         self.memory.load(buffer, address)
     }
 
     #[inline(always)]
-    fn store(&mut self, buffer: usize, address: usize, value: Print, _: Origin) -> Option<()> {
+    fn store(&mut self, buffer: usize, address: usize, value: Term, _: Origin) -> Option<()> {
         self.memory.store(buffer, address, value)
     }
 
@@ -173,27 +197,33 @@ impl Domain for Prints {
         &mut self,
         buffer: usize,
         offset: i64,
-        subscripts: &[Subscript<Print>],
+        subscripts: &[Subscript<Term>],
         origin: Origin,
-    ) -> Result<Print, Problem> {
+    ) -> Result<Term, Problem> {
         let address = self.address(buffer, offset, subscripts, origin)?;
-        Ok(Print::constant(0x100c).then(self.memory.state(buffer)).then(address))
+        let print = Print::constant(0x100c).then(self.memory.state(buffer)).then(address);
+        Ok(Term { print, span: self.memory.span(buffer) })
     }
 
     fn scatter(
         &mut self,
         buffer: usize,
         offset: i64,
-        subscripts: &[Subscript<Print>],
-        value: Print,
+        subscripts: &[Subscript<Term>],
+        value: Term,
         origin: Origin,
     ) -> Result<(), Problem> {
         let address = self.address(buffer, offset, subscripts, origin)?;
-        self.memory.overwrite(buffer, Print::constant(0x5ca7).then(address).then(value));
+        self.memory.overwrite(buffer, Print::constant(0x5ca7).then(address).then(value.print));
         Ok(())
     }
 
-    fn enter_arm(&mut self, condition: Print, holds: bool, origin: Origin) -> Result<(), Problem> {
+    fn enter_arm(
+        &mut self,
+        Term { print: condition, .. }: Term,
+        holds: bool,
+        origin: Origin,
+    ) -> Result<(), Problem> {
         if !holds {
             self.paths.pop();
         } else if !condition.is_defined() {
@@ -209,13 +239,13 @@ impl Domain for Prints {
         self.oblige(Hazard::Arm, Print::ZERO, origin)
     }
 
-    fn join_arms(&mut self, condition: Print) {
+    fn join_arms(&mut self, condition: Term) {
         self.paths.pop();
-        self.memory.join_arms(condition);
+        self.memory.join_arms(condition.print);
     }
 
-    fn either(condition: Print, values: [Print; 2]) -> Print {
-        either(condition, values)
+    fn either(condition: Term, values: [Term; 2]) -> Term {
+        Term::either(condition.print, values)
     }
 
     fn take_apart(&mut self, [one, other]: [usize; 2], origin: Origin) -> Result<(), Problem> {

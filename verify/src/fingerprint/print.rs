@@ -1,8 +1,9 @@
 //! A fingerprint: 125 bits that stand for an expression of the inputs, and three tags.
 //!
 //! A constant is its own bits. An integer sum, difference or multiple is that of its operands'
-//! fingerprints, so that two linear forms agree however they were grouped. All else is a hash of the
-//! operation and its operands.
+//! fingerprints, so that two linear forms agree however they were grouped. Any other operation that is
+//! associative and commutes is a sum in a prime field, seen through a permutation of its own. All else is a
+//! hash of the operation and its operands.
 //!
 //! If the hash acts as a random function, two linear forms that differ in 64 bits differ here by some
 //! random number times a factor that has at most 63 trailing zeros. That is 0 in 125 bits with a chance
@@ -33,6 +34,43 @@ fn mix(one: u128, other: u128) -> u128 {
     let second = scramble(first.wrapping_add(other), 0xaef1_7502_108e_f2d9_db4f_0b91_75ae_2165);
     let third = scramble(second, 0xf135_7aea_2e62_a9c5_8cb9_2ba7_2f3d_8dd7);
     third ^ third >> 64
+}
+
+/// The greatest number of 125 bits, and the greatest prime.
+const FULL: u128 = u128::MAX >> 3;
+const PRIME: u128 = FULL - 8;
+/// The factors of a permutation's rounds, and their inverses.
+const FACTORS: [u128; 3] = [
+    0x1e6c_63d0_676a_9a99_d1b5_4a32_d192_ed03,
+    0x0ef1_7502_108e_f2d9_db4f_0b91_75ae_2165,
+    0x1135_7aea_2e62_a9c5_8cb9_2ba7_2f3d_8dd7,
+];
+const INVERSES: [u128; 3] = [inverse(FACTORS[0]), inverse(FACTORS[1]), inverse(FACTORS[2])];
+
+/// Each of Newton's steps doubles the bits that are right.
+const fn inverse(odd: u128) -> u128 {
+    let mut inverse = odd;
+    while odd.wrapping_mul(inverse) != 1 {
+        inverse = inverse.wrapping_mul(2u128.wrapping_sub(odd.wrapping_mul(inverse)));
+    }
+    inverse
+}
+
+/// On 125 bits it is its own inverse.
+#[inline(always)]
+fn fold(bits: u128) -> u128 {
+    bits ^ bits >> 63
+}
+
+#[inline(always)]
+fn field_sum(one: u128, other: u128) -> u128 {
+    let sum = one + other;
+    if sum >= PRIME { (sum - PRIME) & FULL } else { sum }
+}
+
+/// Times 2⁶⁴ + 1. In the field, 2¹²⁵ is 9.
+fn field_multiple(bits: u128) -> u128 {
+    field_sum(field_sum((bits >> 61) * 9, bits << 64 & FULL), bits)
 }
 
 impl Print {
@@ -98,6 +136,38 @@ impl Print {
     #[inline(always)]
     pub fn times(self, factor: i64) -> Self {
         Self::with_tags((self.0 & !TAGS).wrapping_mul(i128::from(factor) as u128), self.0)
+    }
+
+    pub fn plus_number(self, number: i128) -> Self {
+        Self::with_tags((self.0 & !TAGS).wrapping_add((number << 3) as u128), self.0)
+    }
+
+    /// Its image under the permutation that `key` names.
+    #[inline(always)]
+    pub fn hidden(self, key: Self) -> Self {
+        let round = |bits: u128, factor| fold(bits ^ key.0 >> 3).wrapping_mul(factor) & FULL;
+        Self::with_tags(fold(FACTORS.into_iter().fold(self.0 >> 3, round)) << 3, self.0)
+    }
+
+    /// What has this image under the permutation that `key` names.
+    #[inline(always)]
+    pub fn revealed(self, key: Self) -> Self {
+        let round = |bits: u128, factor| fold(bits.wrapping_mul(factor) & FULL) ^ key.0 >> 3;
+        Self::with_tags(INVERSES.into_iter().rfold(fold(self.0 >> 3), round) << 3, self.0)
+    }
+
+    /// The result of the operation that has this key, which is associative and commutes. It depends only on
+    /// how often each operand has gone into it.
+    #[inline(always)]
+    pub fn joined(self, first: Self, second: Self) -> Self {
+        let sum = field_sum(first.revealed(self).0 >> 3, second.revealed(self).0 >> 3);
+        Self::with_tags(sum << 3, self.0 | first.0 | second.0).hidden(self)
+    }
+
+    /// What a difference joins to the sum that has this key. It spreads over the terms of `operand`, and cancels none.
+    pub fn negated(self, operand: Self) -> Self {
+        let multiple = field_multiple(field_multiple(operand.revealed(self).0 >> 3));
+        Self::with_tags(multiple << 3, self.0 | operand.0).hidden(self)
     }
 
     /// The hash of the two, in this order.

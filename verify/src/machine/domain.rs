@@ -25,7 +25,7 @@ pub trait Domain {
     /// Its bits, unless they depend on data that the run does not have.
     fn known(value: Self::Value) -> Result<Option<i64>, Problem>;
 
-    fn prepare(primitive: &Primitive) -> Self::Operator;
+    fn prepare(&self, primitive: &Primitive) -> Self::Operator;
 
     fn compute(
         &mut self,

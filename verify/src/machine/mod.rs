@@ -79,8 +79,8 @@ pub fn run<D: Domain>(
 ) -> Result<Ending<D::Value>, Fault> {
     let lifetime = |&storage| Lifetime { storage, is_over: false };
     let mut machine = Machine {
+        operators: code.primitives.iter().map(|primitive| domain.prepare(primitive)).collect(),
         domain,
-        operators: code.primitives.iter().map(D::prepare).collect(),
         indices: vec![0; code.index_registers],
         data: vec![D::UNWRITTEN; code.data_registers],
         lifetimes: storages.iter().map(lifetime).collect(),

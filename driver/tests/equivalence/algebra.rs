@@ -1,0 +1,171 @@
+//! What the checker knows of arithmetic: widths, regrouping, and promises not to wrap.
+
+use nestfuse_mlir::Source;
+use nestfuse_verify::{
+    Argument, Finding, Interpreter, Number, Settings,
+    Verdict::{Different, Proved},
+    check,
+};
+
+use crate::checker::{compare_modules, expect};
+
+/// Operations are parted by `;`, and the result is `%r`.
+fn function(arguments: &str, result: &str, attributes: &str, body: &str) -> String {
+    let body = body.replace(';', "\n");
+    format!(
+        "func.func @f({arguments}) -> {result} attributes {{{attributes}}} {{\n{body}\nreturn %r : {result}\n}}"
+    )
+}
+
+fn compare(arguments: &str, result: &str, bodies: [&str; 2]) -> Finding {
+    let [before, after] = bodies.map(|body| function(arguments, result, "", body));
+    compare_modules([&before, &after], &Settings::default())
+}
+
+/// `(29 a + b) >> 2`, of unsigned bytes, computed in `bits` bits.
+fn weighted(bits: u32, product: &str) -> String {
+    format!(
+        "%x = arith.extui %a : i8 to i#; %y = arith.extui %b : i8 to i#; %two = arith.constant 2 : i#; {product}; \
+         %s = arith.addi %y, %p : i#; %q = arith.shrsi %s, %two : i#; %r = arith.extsi %q : i# to i32"
+    )
+    .replace('#', &bits.to_string())
+}
+
+#[test]
+fn a_narrower_width_is_proved_only_if_the_values_fit() {
+    let product = "%k = arith.constant 29 : i#; %p = arith.muli %x, %k : i#";
+    let shifts = "%five = arith.constant 5 : i#; %h = arith.shli %x, %five : i#; %d = arith.addi %x, %x : i#; \
+                  %e = arith.subi %h, %d : i#; %p = arith.subi %e, %x : i#";
+    for (bits, verdict) in [(14, Proved), (13, Different)] {
+        for form in [product, shifts] {
+            let bodies = [weighted(24, product), weighted(bits, form)];
+            expect(compare("%a: i8, %b: i8", "i32", [&bodies[0], &bodies[1]]), verdict, &[]);
+        }
+    }
+}
+
+#[test]
+fn the_two_extensions_differ_and_truncation_undoes_both() {
+    let extended = |kind| format!("%r = arith.ext{kind} %a : i8 to i32");
+    expect(compare("%a: i8", "i32", [&extended("si"), &extended("ui")]), Different, &[]);
+    let [signed, unsigned] = ["si", "ui"].map(|kind| {
+        format!("%w = arith.ext{kind} %a : i8 to i32; %r = arith.trunci %w : i32 to i8")
+    });
+    expect(compare("%a: i8", "i8", [&signed, &unsigned]), Proved, &[]);
+}
+
+/// `(a . b) . c` and `(c . a) . b`.
+fn groupings(operation: &str, of_type: &str) -> [String; 2] {
+    [["a", "b", "c"], ["c", "a", "b"]].map(|[first, second, third]| {
+        format!("%p = arith.{operation} %{first}, %{second} : {of_type}; %r = arith.{operation} %p, %{third} : {of_type}")
+    })
+}
+
+fn three(of_type: &str) -> String {
+    "%a: #, %b: #, %c: #".replace('#', of_type)
+}
+
+#[test]
+fn exact_operations_are_regrouped_without_leave() {
+    let integers = ["muli", "andi", "ori", "xori", "minsi", "maxui"].map(|name| (name, "i32"));
+    for (operation, of_type) in
+        integers.into_iter().chain([("maximumf", "f32"), ("minnumf", "f64")])
+    {
+        let [one, other] = groupings(operation, of_type);
+        let finding = compare(&three(of_type), of_type, [&one, &other]);
+        assert!(finding.regrouping.is_none());
+        expect(finding, Proved, &[]);
+        let wrong = other.replace("%c", "%b");
+        expect(compare(&three(of_type), of_type, [&one, &wrong]), Different, &[]);
+    }
+}
+
+#[test]
+fn floats_are_regrouped_only_with_leave_and_the_verdict_says_so() {
+    for operation in ["addf", "mulf"] {
+        let [one, other] = groupings(operation, "f32");
+        expect(compare(&three("f32"), "f32", [&one, &other]), Different, &[]);
+        let with_leave = |after: &str| {
+            let marked = function(&three("f32"), "f32", "nestfuse.reassociated = \"all\"", after);
+            compare_modules(
+                [&function(&three("f32"), "f32", "", &one), &marked],
+                &Settings::default(),
+            )
+        };
+        expect(with_leave(&other), Proved, &["modulo reassociation", "`reassociate`"]);
+        expect(with_leave(&other.replace("%c", "%b")), Different, &[]);
+    }
+}
+
+#[test]
+fn a_difference_spreads_over_a_sum_and_is_no_sum() {
+    let chain = "%p = arith.subf %a, %b : f32; %r = arith.subf %p, %c : f32";
+    let gathered = "%p = arith.addf %b, %c : f32; %r = arith.subf %a, %p : f32";
+    let settings = Settings { reassociate: true, ..Settings::default() };
+    for (after, verdict) in
+        [(gathered.to_owned(), Proved), (gathered.replace("subf", "addf"), Different)]
+    {
+        let [before, after] = [chain, &after].map(|body| function(&three("f32"), "f32", "", body));
+        expect(compare_modules([&before, &after], &settings), verdict, &[]);
+    }
+}
+
+#[test]
+fn a_promise_not_to_wrap_may_be_dropped_and_not_moved() {
+    let [one, other] = groupings("addi", "i32");
+    let promising = |body: &str| body.replace(" : i32", " overflow<nsw> : i32");
+    let squared = |body: &str| {
+        format!("{}; %r = arith.muli %s, %s overflow<nsw> : i32", body.replace("%r", "%s"))
+    };
+    let before = squared(&promising(&one));
+    expect(compare(&three("i32"), "i32", [&before, &squared(&other)]), Proved, &[]);
+    expect(compare(&three("i32"), "i32", [&before, &squared(&promising(&other))]), Different, &[]);
+}
+
+/// Every pair of inputs is tried, so a proof of two programs that differ anywhere fails the test.
+#[test]
+fn no_two_different_functions_of_two_nibbles_are_proved_equal() {
+    let operations = [
+        "addi", "subi", "muli", "andi", "xori", "minsi", "maxui", "shrsi", "shrui", "remsi",
+        "divui",
+    ];
+    let mut proofs = 0;
+    for (first, second) in
+        operations.iter().flat_map(|first| operations.map(|second| (first, second)))
+    {
+        let right = |name: &str| {
+            if name.starts_with("shr") || name.starts_with("rem") || name.starts_with("div") {
+                "%k"
+            } else {
+                "%y"
+            }
+        };
+        let load = |bits: u32, extension: &str| {
+            let body = format!(
+                "%x = arith.extui %a : i4 to i#; %y = arith.extsi %b : i4 to i#; %k = arith.constant 3 : i#; \
+                 %p = arith.{first} %x, {} : i#; %q = arith.{second} %p, {} : i#; %r = arith.{extension} %q : i# to i32",
+                right(first),
+                right(second)
+            );
+            let text = function("%a: i4, %b: i4", "i32", "", &body.replace('#', &bits.to_string()));
+            Source::text("pair", &text).load(None).unwrap()
+        };
+        let table = |module: &nestfuse_program::Module| -> Vec<_> {
+            let pairs = (-8..8).flat_map(|a| (-8..8).map(move |b| [a, b]));
+            let call = |pair: [i64; 2]| {
+                let arguments = pair.map(|bits| Argument::Scalar(Number::exact(bits))).into();
+                Interpreter::new(module).call(&module.functions[0], arguments).unwrap().results
+            };
+            pairs.map(call).collect()
+        };
+        let wide = load(16, "extsi");
+        let expected = table(&wide);
+        for narrow in [load(5, "extsi"), load(6, "extui"), load(8, "extsi")] {
+            if check(&wide, &narrow, &wide.functions[0], &Settings::default()).verdict == Proved {
+                assert!(table(&narrow) == expected, "{first}, then {second}");
+                proofs += 1;
+            }
+        }
+    }
+    assert!(proofs > 80, "{proofs}");
+}
