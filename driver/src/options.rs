@@ -56,6 +56,10 @@ options! {
         "Coefficients for the estimate, from `nestfuse calibrate`";
     "alias-args" BOOL: alias_arguments = switch,
         "true: unmarked memref arguments may overlap, even ports; false: they never do (default: they may, unless known not to)";
+    "fill" PERCENT: rewrites.caps.fill = percentage,
+        "Spend up to this share of each resource of the part, whatever max-area says (default: off)";
+    "reassociate" BOOL: reassociate = switch,
+        "Float sums and products may be regrouped, which changes their last bits (default false)";
     "max-area" X: rewrites.max_area = multiple,
         "Unrolling and partitioning stop at this multiple of the input's estimated area (default 2)";
     "max-lut" N: rewrites.caps.max_lut = whole::<u32>,
@@ -140,6 +144,7 @@ pub struct Options {
     /// `None` leaves it to the target, the interface and the calls in view.
     pub alias_arguments: Option<bool>,
     pub rewrites: Rewrites,
+    pub reassociate: bool,
     pub limits: Limits,
     pub schedule: Option<PathBuf>,
     pub save_schedule: Option<PathBuf>,
@@ -187,6 +192,7 @@ impl Default for Options {
             calibration: None,
             alias_arguments: None,
             rewrites: Rewrites::default(),
+            reassociate: false,
             limits: Limits::default(),
             schedule: None,
             save_schedule: None,
@@ -297,6 +303,10 @@ fn rate(given: Given) -> Result<u32, OptionError> {
     given.parse(&format!("a whole number from 1 to {MAX_RATE}"), |rate| {
         (1..=MAX_RATE).contains(rate)
     })
+}
+
+fn percentage(given: Given) -> Result<u32, OptionError> {
+    given.parse("a whole number from 1 to 100", |number| (1..=100).contains(number))
 }
 
 fn clock(given: Given) -> Result<f64, OptionError> {

@@ -122,7 +122,9 @@ impl Pass {
         let target = setting.build(device, self.calibration.clone());
         let random = Random { seed };
         let explorer = self.explorer(&*target, &random);
-        let subject = Subject::new(input.clone(), calls, limits, interface).at_rate(rate);
+        let subject = Subject::new(input.clone(), calls, limits, interface)
+            .at_rate(rate)
+            .reassociating(self.options.reassociate);
 
         let Explored { design, mut account } = explorer.explore(&subject, pins)?;
         let mut function = apply(&subject, &design)?;

@@ -111,7 +111,10 @@ impl<'a> Budget<'a> {
         let ceiling = left_of(target.capacity());
         let fits_part = (total + tables).is_within(target.capacity());
         let margin = target.traits().area_margin;
-        let growth = target.area(total) * (rewrites.max_area - 1.0);
+        let growth = match rewrites.caps.fill {
+            Some(_) => f64::INFINITY,
+            None => target.area(total) * (rewrites.max_area - 1.0),
+        };
         let growth =
             margin.map_or(growth, |margin| (growth * margin.share - margin.reserve).max(0.0));
         // An input with over half as many uses is not held to the limit: it could not be unrolled at all.

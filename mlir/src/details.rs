@@ -63,6 +63,14 @@ fn flag_names(attribute: Attribute) -> Vec<String> {
     words.filter(|word| !["", "none"].contains(word)).map(str::to_owned).collect()
 }
 
+/// Whether its fastmath flags let it be regrouped with others of its kind.
+pub fn allows_regrouping(operation: OperationRef) -> bool {
+    operation.has_attribute("fastmath")
+        && operation.attribute("fastmath").is_ok_and(|flags| {
+            flag_names(flags).iter().any(|flag| flag == "reassoc" || flag == "fast")
+        })
+}
+
 /// The attributes of each argument, or of each result.
 fn positional(what: &str, attribute: Attribute) -> Vec<String> {
     let of_one = |(position, dictionary)| {

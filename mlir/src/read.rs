@@ -15,8 +15,10 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     builds::read_build,
+    details::allows_regrouping,
     directives::{
-        KEEP, number, read_directives, read_foreign_attributes, read_record, read_separation,
+        KEEP, REASSOCIATED, number, read_directives, read_foreign_attributes, read_record,
+        read_separation,
     },
     protocols::read_protocol,
     raw::{affine, ir, locations::value_name},
@@ -82,7 +84,7 @@ pub fn read_function<'c>(
         keep: operation.has_attribute(KEEP),
         dataflow: operation.has_attribute(DATAFLOW),
         record: read_record(operation),
-        regrouped: text(operation, crate::directives::REASSOCIATED)
+        regrouped: text(operation, REASSOCIATED)
             .and_then(|leave| leave.parse().ok()),
         name: text(operation, "sym_name")?,
         origin: reader.origin(operation),
@@ -333,6 +335,9 @@ impl<'c> Reader<'_, 'c> {
             for holder in global.copied().into_iter().chain([parts.operation]) {
                 self.note_build(array, holder);
             }
+        }
+        if matches!(opcode, Opcode::Float(_)) && allows_regrouping(parts.operation) {
+            self.values.regroupable.insert(parts.origin);
         }
         let effects = match opcode {
             // Its regions are all that it does, although it does not say so.

@@ -24,6 +24,8 @@ pub struct Values {
     pub separate: BTreeMap<ValueId, Separation>,
     /// The array arguments that have a protocol of their own.
     pub protocols: BTreeMap<ValueId, Protocol>,
+    /// The float operations whose fastmath flags let them be regrouped.
+    pub regroupable: BTreeSet<Origin>,
     /// For an allocation with an alignment, or attributes of other passes: their spelling, in order.
     pub foreign_attributes: BTreeMap<ValueId, String>,
     /// The arrays that are FIFOs, or ping-pong buffers of a stated depth.

@@ -228,6 +228,7 @@ impl<'a, 'c: 'a> Inliner<'a, 'c> {
             node.arguments_mut().into_iter().for_each(&mut define);
         });
         walk_mut(&mut nodes, &mut |node| node.rename(&renames));
+        self.values.regroupable.extend(&callee.values.regroupable);
         nodes
     }
 }

@@ -21,6 +21,8 @@ pub struct Resources {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ResourceCaps {
     pub max_lut: Option<u32>,
+    /// The option `fill`: the percentage of each resource of the part that may be spent.
+    pub fill: Option<u32>,
     pub max_dsp: Option<u32>,
     pub max_bram: Option<u32>,
     pub max_uram: Option<u32>,
@@ -29,6 +31,9 @@ pub struct ResourceCaps {
 impl ResourceCaps {
     /// What a design may take of `part`.
     pub fn within(self, part: Resources) -> Resources {
+        let part = self.fill.map_or(part, |percent| {
+            part.with(part, |all, _| (all * f64::from(percent) / 100.0).floor())
+        });
         let capped = |cap: Option<u32>, all: f64| cap.map_or(all, |cap| all.min(cap.into()));
         Resources {
             logic: capped(self.max_lut, part.logic),

@@ -13,6 +13,8 @@ use crate::{
 pub struct Subject<'a> {
     pub calls: &'a Calls,
     pub limits: Limits,
+    /// Float sums and products may be regrouped, whatever their flags.
+    pub reassociates: bool,
     pub interface: Interface,
     /// The cells that are asked for in each beat of a stream.
     pub rate: u32,
@@ -42,6 +44,7 @@ impl<'a> Subject<'a> {
         Self {
             calls,
             limits,
+            reassociates: false,
             interface,
             rate: 1,
             written,
@@ -67,6 +70,10 @@ impl<'a> Subject<'a> {
             (None, Interface::Axi) => Some(Protocol::Axi),
             (None, Interface::Stream) => None,
         }
+    }
+
+    pub fn reassociating(self, reassociates: bool) -> Self {
+        Self { reassociates, ..self }
     }
 
     /// The function as designs find it: each loop that none may change is marked as kept.

@@ -25,6 +25,8 @@ pub struct Dependence {
     pub kinds: DependenceKinds,
     /// The operations at its two ends, for the first of its kinds.
     pub accesses: [Origin; 2],
+    /// The references at its two ends, each by its place in its statement.
+    pub references: [usize; 2],
     /// Subscripts tell which cells the two name.
     pub exact: bool,
     pub relation: Map,
@@ -112,6 +114,7 @@ fn collect(
                             target: target.into(),
                             kinds,
                             accesses: kinds.accesses(first, second),
+                            references: [one, other],
                             exact: overlap != Overlap::Anywhere
                                 && first.cell.is_some()
                                 && second.cell.is_some(),
