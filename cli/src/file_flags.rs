@@ -15,7 +15,7 @@ use nestfuse_hls_flow::tool::paths_named_by;
 
 use crate::output::STANDARD_OUTPUT;
 
-const SIDE_OUTPUTS: [&str; 3] = ["save-schedule", "testbench", "ports"];
+const SIDE_OUTPUTS: [&str; 4] = ["save-schedule", "save-counts", "testbench", "ports"];
 const STANDARD_INPUT: &str = "/dev/stdin";
 
 /// The files of the command that is running.

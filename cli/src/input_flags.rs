@@ -1,14 +1,18 @@
 //! The flags that say how a file is read. Every command reads its input here, MLIR or C.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use nestfuse_files::say;
+use nestfuse_files::{read_text, say};
 use nestfuse_frontend::{Error, Request, is_source, translate};
+use nestfuse_hls_flow::report::fingerprint;
 use nestfuse_mlir::{MAX_FILE_MEGABYTES, PortRequest, Source};
 
-use crate::file_flags;
+use crate::{file_flags, output::replace};
 
 #[derive(Args, Clone, Debug)]
 pub struct InputFlags {
@@ -33,6 +37,12 @@ pub struct InputFlags {
     /// Refuse a larger input
     #[arg(long, value_name = "MEGABYTES", default_value_t = MAX_FILE_MEGABYTES)]
     max_file_size: u64,
+    /// A directory that keeps what is read from C.
+    #[arg(skip)]
+    pub cache: Option<PathBuf>,
+    /// The warnings of the C reader are not shown.
+    #[arg(skip)]
+    pub is_quiet: bool,
 }
 
 impl InputFlags {
@@ -48,13 +58,27 @@ impl InputFlags {
             return Ok(source);
         }
         let original = Some(String::from_utf8_lossy(&source.bytes).into_owned());
-        Ok(Source { bytes: self.translated(path)?.into_bytes(), original, ..source })
+        Ok(Source { bytes: self.remembered(path, &source.bytes)?.into_bytes(), original, ..source })
     }
 
     /// The name that the top function has in the module: for C++, without its namespace.
     pub fn top_symbol(&self, source: &Source) -> Option<&str> {
         let top = self.top.as_deref()?;
         if source.original.is_some() { top.rsplit("::").next() } else { Some(top) }
+    }
+
+    /// The translation of the file with this `text`, from the cache if there is one.
+    fn remembered(&self, path: &Path, text: &[u8]) -> Result<String> {
+        let Some(cache) = &self.cache else { return self.translated(path) };
+        let request = format!("{} {self:?}", env!("CARGO_PKG_VERSION"));
+        let kept = cache.join(fingerprint([text, request.as_bytes()].concat()) + ".mlir");
+        if kept.is_file() {
+            return read_text(&kept).with_context(|| format!("cannot read {}", kept.display()));
+        }
+        let mlir = self.translated(path)?;
+        fs::create_dir_all(cache).with_context(|| format!("cannot make {}", cache.display()))?;
+        replace(&kept, &mlir)?;
+        Ok(mlir)
     }
 
     fn translated(&self, path: &Path) -> Result<String> {
@@ -74,7 +98,7 @@ impl InputFlags {
             other => other.with_context(|| path.display().to_string())?,
         };
         file_flags::spare(&translation.inputs)?;
-        if !translation.warnings.is_empty() {
+        if !self.is_quiet && !translation.warnings.is_empty() {
             say!("{}", translation.warnings.trim_end());
         }
         Ok(translation.mlir)

@@ -6,17 +6,20 @@ mod calibrate;
 mod compile;
 mod design_flags;
 mod emit;
+mod estimate;
 mod explain;
 mod file_flags;
 mod input_flags;
 mod installation;
 mod measure;
+mod measured_runs;
 mod opt;
 mod output;
 mod pass_flags;
 mod project_directory;
 mod report;
 mod runs;
+mod score;
 mod side_file;
 mod testbench_flags;
 mod tune;
@@ -46,12 +49,16 @@ enum Command {
     Emit(emit::Emit),
     /// Show cycles and resources before and after the pass
     Report(report::ReportCommand),
+    /// Estimate the cycles and resources of a design as it is written, with no pass
+    Estimate(estimate::Estimate),
     /// Synthesise the best few rewrites with a real tool, and write the winner
     Tune(tune::Tune),
     /// Show an existing Vitis report as `report` would
     Import(report::Import),
     /// Refit the estimate to runs of a real tool
     Calibrate(calibrate::Calibrate),
+    /// Say how well the estimate predicts runs of a real tool
+    Score(score::ScoreCommand),
     /// Print the path of the mlir-opt plugin
     PluginPath,
     /// Check mlir-opt, the plugin and the HLS tools
@@ -85,6 +92,8 @@ impl Command {
             Self::Emit(emit) => emit.run()?,
             Self::Import(import) => import.run()?,
             Self::Calibrate(calibrate) => calibrate.run()?,
+            Self::Estimate(estimate) => estimate.run()?,
+            Self::Score(score) => score.run()?,
             Self::PluginPath => {
                 Output::default().write(format!("{}\n", installation::plugin_path()?.display()))?
             }

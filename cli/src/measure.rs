@@ -155,7 +155,10 @@ impl Measure {
         };
         let mut all = Vec::new();
         for Input { file, source, .. } in inputs {
-            let blank = Kernel { tool_version: tool_version.clone(), ..self.blank(file, pass) };
+            let blank = Kernel {
+                tool_version: tool_version.clone(),
+                ..blank_kernel(file, self.runs.tool, &pass.options)
+            };
             match isolated(|| preparation.kernels(source?, &blank)) {
                 Ok(kernels) => all.extend(kernels),
                 Err(error) => all.push(Measured::failed(blank, &error)),
@@ -166,21 +169,6 @@ impl Measure {
         }
         all.iter_mut().for_each(|measured| measured.hold_to(&pass.options));
         Ok(all)
-    }
-
-    /// An entry with the settings, and no figures yet.
-    fn blank(&self, file: &Path, pass: &Pass) -> Kernel {
-        let device = &pass.options.device;
-        Kernel {
-            file: file.display().to_string(),
-            tool: self.runs.tool,
-            target: pass.options.setting.target.to_string(),
-            part: device.part.name.clone(),
-            capacity: Some(device.part.capacity),
-            clock: Some(device.clock),
-            interface: Some(pass.options.interface.to_string()),
-            ..Kernel::default()
-        }
     }
 
     fn synthesise(&self, runner: &Runner, pass: &Pass, all: &mut [Measured]) -> Result<()> {
@@ -225,8 +213,23 @@ impl Measured {
     }
 }
 
+/// An entry with the settings, and no figures yet.
+pub fn blank_kernel(file: &Path, tool: Tool, options: &Options) -> Kernel {
+    let device = &options.device;
+    Kernel {
+        file: file.display().to_string(),
+        tool,
+        target: options.setting.target.to_string(),
+        part: device.part.name.clone(),
+        capacity: Some(device.part.capacity),
+        clock: Some(device.clock),
+        interface: Some(options.interface.to_string()),
+        ..Kernel::default()
+    }
+}
+
 /// Turns a panic into an error, so that a fault on one kernel loses no other's figures.
-fn isolated<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn isolated<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(anyhow!("internal error in nestfuse")))
 }

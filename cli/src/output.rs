@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use nestfuse_files::{Guard, replace_file};
+use nestfuse_files::replace_file;
 
 #[derive(Args, Debug, Default)]
 pub struct Output {
@@ -26,15 +26,6 @@ impl Output {
             None => nestfuse_files::write_to_standard_output(contents.as_ref())
                 .context("cannot write to standard output"),
         }
-    }
-
-    /// Fails if writing would destroy `input`. It is for an input that the command line does not name;
-    /// `file_flags` has checked those that it does.
-    pub fn spare(&self, input: &Path) -> Result<()> {
-        let mut guard = Guard::default();
-        guard.reads(format!("the input {}", input.display()), input);
-        guard.writes("the output".to_owned(), self.file().unwrap_or(STANDARD_OUTPUT.as_ref()));
-        Ok(guard.check()?)
     }
 }
 

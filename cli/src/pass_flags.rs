@@ -38,28 +38,9 @@ pub fn following(pass: &Pass, record: &Record) -> Result<Pass> {
 }
 
 impl PassFlags {
-    pub fn options(&self) -> Result<Options, OptionError> {
-        Options::parse(self.0.iter().map(|(name, value)| (*name, value.as_str())))
-    }
-}
-
-impl FromArgMatches for PassFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = OPTIONS.iter().filter_map(|option| {
-            Some((option.name, matches.get_one::<String>(option.name)?.clone()))
-        });
-        Ok(Self(given.collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = Self::from_arg_matches(matches)?;
-        Ok(())
-    }
-}
-
-impl Args for PassFlags {
-    fn augment_args(command: Command) -> Command {
-        command.args(OPTIONS.iter().map(|option| {
+    /// A flag for each option.
+    pub fn all() -> impl Iterator<Item = Arg> {
+        OPTIONS.iter().map(|option| {
             let flag = Arg::new(option.name)
                 .long(option.name)
                 .value_name(option.value)
@@ -70,7 +51,35 @@ impl Args for PassFlags {
             } else {
                 flag
             }
-        }))
+        })
+    }
+
+    /// Of a command that has only the flags for which `is_flag` holds.
+    pub fn among(matches: &ArgMatches, is_flag: impl Fn(&str) -> bool) -> Self {
+        let names = OPTIONS.iter().map(|option| option.name).filter(|name| is_flag(name));
+        let given = names.filter_map(|name| Some((name, matches.get_one::<String>(name)?.clone())));
+        Self(given.collect())
+    }
+
+    pub fn options(&self) -> Result<Options, OptionError> {
+        Options::parse(self.0.iter().map(|(name, value)| (*name, value.as_str())))
+    }
+}
+
+impl FromArgMatches for PassFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self::among(matches, |_| true))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+impl Args for PassFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Self::all())
     }
 
     fn augment_args_for_update(command: Command) -> Command {

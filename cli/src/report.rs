@@ -26,7 +26,7 @@ enum Format {
 }
 
 #[derive(Args, Debug)]
-struct Presentation {
+pub struct Presentation {
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     #[command(flatten)]
@@ -35,7 +35,7 @@ struct Presentation {
 
 impl Presentation {
     /// `remarks` go with the table's own notes, in the formats that are read away from standard error.
-    fn show(
+    pub fn show(
         &self,
         report: &Report,
         exhibits: &[Option<Exhibit>],

@@ -97,7 +97,10 @@ impl Pass {
 
     /// The estimate of the target; `None` for a processor.
     pub fn model(&self) -> Option<Model> {
-        Model::of(self.options.setting.target, self.calibration.clone(), &self.options.device)
+        let Options { setting, ref device, interface, .. } = self.options;
+        let mut model = Model::of(setting.target, self.calibration.clone(), device)?;
+        model.interface = interface;
+        Some(model)
     }
 
     /// Finds a design for one function's tree, and applies it. With `advises`, the account also says what

@@ -6,15 +6,17 @@ mod fit;
 mod llvm;
 mod project;
 pub mod report;
+mod score;
 mod testbench;
 pub mod tool;
 
 pub use cpp::{CPP_HELPERS, emit_cpp};
 pub use design::{GivenSizes, HlsDesign, Unsupported, top_functions};
-pub use fit::{FitError, Sample, fit, held_out_errors};
+pub use fit::{FitError, Sample, fit};
 pub use llvm::{LlvmError, emit_llvm, port_description};
 pub use nestfuse_program::Interface;
 pub use project::Project;
+pub use score::Score;
 pub use testbench::{TOLERANCE_ULPS, Testbench, Vectors};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -53,6 +53,8 @@ pub struct Analysis {
     /// 18-kbit blocks.
     pub bram: u32,
     pub uram: u32,
+    /// The operations of the largest body, once that is unrolled.
+    pub largest_body: u32,
     /// A trip count depends on data, or on a size that was not given, so the cycles are a guess.
     pub assumed: bool,
     pub units: FloatUnits,
@@ -80,6 +82,7 @@ impl Analysis {
         self.terms += &other.terms;
         self.pipelines.extend(other.pipelines);
         self.bodies.extend(other.bodies);
+        self.largest_body = self.largest_body.max(other.largest_body);
         self.assumed |= other.assumed;
         self.uses = std::mem::take(&mut self.uses).exchanging(&FloatUses::default(), &other.uses);
         self.wanted_banks.extend(other.wanted_banks);
@@ -105,6 +108,8 @@ impl Analysis {
 
     /// Counts the hardware of a flow whose float units can each serve `sharing` of its tasks.
     pub(crate) fn build(&mut self, flow: &Flow, sharing: u32, target: TargetName) {
+        let operations = flow.tasks.iter().filter(|task| task.unit != Unit::Wire).count();
+        self.largest_body = self.largest_body.max(operations as u32);
         let mut needed = FloatUnits::default();
         for task in &flow.tasks {
             let term = match task.unit {

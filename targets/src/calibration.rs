@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use nestfuse_files::{FormatError, parse_versioned};
 use serde::{Deserialize, Serialize};
-use strum::EnumCount;
+use strum::{EnumCount, VariantArray};
 use thiserror::Error;
 
-use crate::TargetName;
+use crate::{Accuracy, TargetName};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// What a model counts. The first few are counted as the code runs, the rest in its text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumCount)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, EnumCount, VariantArray)]
 #[serde(rename_all = "snake_case")]
 pub enum Term {
     /// The initiation interval of each iteration of a pipelined loop.
@@ -54,7 +55,7 @@ pub enum Term {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[derive(Serialize, Deserialize, strum::Display)]
+#[derive(Serialize, Deserialize, strum::Display, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Figure {
@@ -62,10 +63,56 @@ pub enum Figure {
     Lut,
     Ff,
     Area,
+    Dsp,
+    Bram,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+impl Figure {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    /// Whether coefficients give it. A model counts the others outright.
+    pub fn is_weighed(self) -> bool {
+        !matches!(self, Self::Dsp | Self::Bram)
+    }
+
+    /// As a report's heading has it.
+    pub fn label(self) -> String {
+        match self {
+            Self::Cycles | Self::Area => self.to_string(),
+            _ => self.to_string().to_uppercase(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<Term, f64>", into = "BTreeMap<Term, f64>")]
 pub struct Terms([f64; Term::COUNT]);
+
+impl Terms {
+    pub fn weighed(&self, weights: &BTreeMap<Term, f64>) -> f64 {
+        weights.iter().map(|(&term, weight)| weight * self[term]).sum()
+    }
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self([0.0; Term::COUNT])
+    }
+}
+
+impl From<BTreeMap<Term, f64>> for Terms {
+    fn from(counts: BTreeMap<Term, f64>) -> Self {
+        let mut terms = Self::default();
+        counts.into_iter().for_each(|(term, count)| terms[term] = count);
+        terms
+    }
+}
+
+impl From<Terms> for BTreeMap<Term, f64> {
+    fn from(terms: Terms) -> Self {
+        Term::VARIANTS.iter().copied().zip(terms.0).filter(|&(_, count)| count != 0.0).collect()
+    }
+}
 
 impl std::ops::Index<Term> for Terms {
     type Output = f64;
@@ -97,6 +144,9 @@ pub struct Calibration {
     pub clock: f64,
     /// A figure is the sum of its terms' counts times these. An absent term weighs nothing.
     pub coefficients: BTreeMap<Figure, BTreeMap<Term, f64>>,
+    /// Its errors on those runs, each under a fit to the other kernels. Version 1 has none.
+    #[serde(default)]
+    pub accuracy: Vec<Accuracy>,
 }
 
 #[derive(Debug, Error)]
@@ -111,6 +161,8 @@ pub enum CalibrationError {
     Constant(Figure),
     #[error("a coefficient of `{0}` is negative")]
     Negative(Figure),
+    #[error("`{0}` is counted outright, and takes no coefficients")]
+    Counted(Figure),
 }
 
 impl Calibration {
@@ -130,6 +182,9 @@ impl Calibration {
             figures.find(|(_, terms)| terms.values().any(|&weight| weight < 0.0))
         {
             Err(CalibrationError::Negative(*figure))
+        } else if let Some(&figure) = calibration.coefficients.keys().find(|own| !own.is_weighed())
+        {
+            Err(CalibrationError::Counted(figure))
         } else if calibration.target == TargetName::Cpu {
             Err(CalibrationError::Processor)
         } else if !calibration.coefficients.contains_key(&Figure::Cycles) {
@@ -137,7 +192,7 @@ impl Calibration {
         } else if let Some(figure) = calibration.constant_figure() {
             Err(CalibrationError::Constant(figure))
         } else {
-            Ok(calibration)
+            Ok(Self { version: VERSION, ..calibration })
         }
     }
 
@@ -149,13 +204,7 @@ impl Calibration {
 
     /// `None` for a figure that the target's tool does not give.
     pub fn figure(&self, figure: Figure, terms: &Terms) -> Option<f64> {
-        Some(
-            self.coefficients
-                .get(&figure)?
-                .iter()
-                .map(|(&term, weight)| weight * terms[term])
-                .sum(),
-        )
+        Some(terms.weighed(self.coefficients.get(&figure)?))
     }
 
     pub fn cycles(&self, terms: &Terms) -> f64 {

@@ -3,6 +3,7 @@
 //! Each is a [`Target`], which estimates and never rewrites. The HLS models count [`Term`]s, such as
 //! pipeline initiations or float adders, and a [`Calibration`] weighs the counts.
 
+mod accuracy;
 mod analysis;
 mod bambu;
 mod calibration;
@@ -20,6 +21,7 @@ mod traits;
 mod unit;
 mod vitis;
 
+pub use accuracy::{Accuracy, Character, DesignKind, NumberKind, Spread, Trust};
 pub use analysis::{Analysis, Body, FloatUnits, FloatUses, Limit, Pipeline};
 pub use calibration::{Calibration, CalibrationError, Figure, Term, Terms};
 pub use consumers::Consumer;

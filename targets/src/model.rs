@@ -1,8 +1,8 @@
 //! What the two HLS estimates share: a calibration, a part, and the time that operators take on it.
 
-use nestfuse_program::{Indices, Values};
+use nestfuse_program::{Indices, Interface, Values};
 
-use crate::{Anticipation, Calibration, Device, Resources, TargetName};
+use crate::{Anticipation, Calibration, Device, Family, Resources, TargetName};
 
 /// The clock period, in ns, at which the operators' timings are stated.
 const REFERENCE_CLOCK: f64 = 10.0;
@@ -10,6 +10,13 @@ const REFERENCE_CLOCK: f64 = 10.0;
 #[derive(Clone, Debug)]
 pub struct Model {
     pub calibration: Calibration,
+    pub family: Family,
+    /// The period in ns.
+    pub clock: f64,
+    /// For the array ports that have no protocol of their own.
+    pub interface: Interface,
+    /// Vitis is free to regroup float sums.
+    pub unsafe_math: bool,
     /// The cycles that it takes to do what an xc7z020 does in one cycle of the reference clock.
     pub(crate) pace: f64,
     pub(crate) capacity: Resources,
@@ -32,6 +39,10 @@ impl Model {
     pub fn new(calibration: Calibration, device: &Device) -> Self {
         Self {
             calibration,
+            family: device.part.family,
+            clock: device.clock,
+            interface: Interface::default(),
+            unsafe_math: false,
             pace: device.part.slowness() * REFERENCE_CLOCK / device.clock,
             capacity: device.part.capacity.resources(),
             anticipation: Anticipation::default(),

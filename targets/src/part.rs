@@ -52,13 +52,16 @@ pub struct Part {
     pub bambu: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, strum::Display)]
 pub enum Family {
     #[serde(rename = "7-series")]
+    #[strum(to_string = "7-series")]
     Series7,
     #[serde(rename = "ultrascale")]
     UltraScale,
     #[serde(rename = "ultrascale+")]
+    #[strum(to_string = "UltraScale+")]
     UltraScalePlus,
     #[serde(rename = "versal")]
     Versal,

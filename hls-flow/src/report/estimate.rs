@@ -1,7 +1,7 @@
 //! nestfuse's own figures for a design.
 
 use nestfuse_program::{Indices, Origin, Sizes};
-use nestfuse_target::{Analysis, Body, Figure, Limit, Model, Pipeline, Resources};
+use nestfuse_target::{Analysis, Body, Figure, Limit, Model, Pipeline, Resources, Trust};
 use sha2::{Digest, Sha256};
 
 use super::{Figures, LoopFigures};
@@ -38,6 +38,16 @@ impl Figures {
     /// `locations` name the loops.
     pub fn estimate(design: &HlsDesign, model: &Model, locations: &[String]) -> Self {
         let analysis = design.analyse(model);
+        let character = design.character(model, &analysis);
+        Self {
+            loops: loops(&analysis, locations),
+            trust: Some(Trust::of(&character, &model.calibration.accuracy)),
+            ..Self::of_analysis(design, model, &analysis)
+        }
+    }
+
+    /// Only the totals.
+    pub(crate) fn of_analysis(design: &HlsDesign, model: &Model, analysis: &Analysis) -> Self {
         let figure = |figure: Figure| {
             model.calibration.figure(figure, &analysis.terms).map(|value| value.round() as u64)
         };
@@ -50,7 +60,6 @@ impl Figures {
             dsp: Some(analysis.dsp.into()),
             bram: figure(Figure::Lut).map(|_| u64::from(analysis.bram) + tables.bram as u64),
             uram: figure(Figure::Lut).map(|_| u64::from(analysis.uram) + tables.uram as u64),
-            loops: loops(&analysis, locations),
             ..Self::default()
         }
     }

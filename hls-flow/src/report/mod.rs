@@ -1,5 +1,6 @@
 //! The figures of kernels before and after, and the JSON that holds them.
 
+mod character;
 mod estimate;
 mod gate;
 mod pairing;
@@ -15,7 +16,7 @@ pub use usage::{Breakdown, Excess, Resource};
 use std::collections::BTreeMap;
 
 use nestfuse_program::{Function, Module, Type};
-use nestfuse_target::{Capacity, Figure, Model, Resources, Target};
+use nestfuse_target::{Capacity, Figure, Model, Resources, Target, Trust};
 use serde::{Deserialize, Serialize};
 
 use crate::{GivenSizes, Unsupported, design::Passed};
@@ -88,6 +89,9 @@ pub struct Figures {
     pub cycles_source: Provenance,
     /// Of the resources and the frequency.
     pub resources_source: Provenance,
+    /// How far nestfuse's own estimate may be trusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trust: Option<Trust>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -171,6 +175,8 @@ impl Figures {
             Figure::Lut => self.lut,
             Figure::Ff => self.ff,
             Figure::Area => self.area,
+            Figure::Dsp => self.dsp,
+            Figure::Bram => self.bram,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A report as text and as Markdown.
 
+use nestfuse_target::Trust;
 use tabled::{
     Table,
     grid::config::Offset,
@@ -10,7 +11,7 @@ use tabled::{
     },
 };
 
-use super::{Figures, Kernel, Provenance, Report, Resource, usage::percentage};
+use super::{Figures, Kernel, LoopFigures, Provenance, Report, Resource, usage::percentage};
 
 struct Column {
     heading: &'static str,
@@ -61,6 +62,17 @@ impl Column {
     }
 }
 
+impl LoopFigures {
+    fn note(&self) -> Option<String> {
+        let pace = match (self.ii, self.depth.filter(|_| self.limit.is_some())) {
+            (Some(interval), _) => format!("II {interval}"),
+            (None, cycles) => format!("not pipelined, {} cycles an iteration", cycles?),
+        };
+        let limit = self.limit.as_ref().map(|cause| format!(", limited by {cause}"));
+        Some(format!("Loop {}: {pace}{}.", self.name, limit.unwrap_or_default()))
+    }
+}
+
 impl Kernel {
     pub fn name(&self) -> String {
         self.function
@@ -70,6 +82,10 @@ impl Kernel {
 
     fn sides(&self) -> impl Iterator<Item = &Figures> {
         self.before.iter().chain(&self.after)
+    }
+
+    fn trust(&self) -> Option<&Trust> {
+        self.after.as_ref()?.trust.as_ref()
     }
 
     fn speedup(&self) -> Option<f64> {
@@ -122,7 +138,8 @@ impl Report {
             .collect()
     }
 
-    /// The mean, where the figures come from, the loops of an imported report, what does not fit, and each failure.
+    /// The mean, where the figures come from, their errors, the loops of a design that has no `before`,
+    /// what does not fit, and each failure.
     pub fn notes(&self) -> Vec<String> {
         let speedups: Vec<f64> = self.kernels.iter().filter_map(Kernel::speedup).collect();
         let mean = (speedups.iter().map(|speedup| speedup.ln()).sum::<f64>()
@@ -132,23 +149,40 @@ impl Report {
             (speedups.len() > 1)
                 .then(|| format!("Geometric mean of {} speed-ups: {mean:.2}x.", speedups.len())),
         );
-        for note in self.kernels.iter().filter_map(Kernel::provenance) {
+        let errors = self.kernels.iter().filter_map(|kernel| Some(kernel.trust()?.errors_note()));
+        for note in self.kernels.iter().filter_map(Kernel::provenance).chain(errors) {
             if !notes.contains(&note) {
                 notes.push(note);
             }
         }
-        let imported =
-            self.kernels.iter().filter(|kernel| kernel.before.is_none()).flat_map(Kernel::sides);
-        notes.extend(
-            imported
-                .flat_map(|figures| &figures.loops)
-                .filter_map(|inner| Some(format!("Loop {}: II {}.", inner.name, inner.ii?))),
-        );
+        notes.extend(self.outside_notes());
+        let alone = self.kernels.iter().filter(|kernel| kernel.before.is_none());
+        let loops = alone.flat_map(Kernel::sides).flat_map(|figures| &figures.loops);
+        notes.extend(loops.filter_map(LoopFigures::note));
         notes.extend(self.kernels.iter().flat_map(Kernel::excess_notes));
         notes.extend(self.kernels.iter().filter_map(|kernel| {
             Some(format!("{} failed: {}", kernel.name(), kernel.error.as_ref()?))
         }));
         notes
+    }
+
+    /// One sentence for all the kernels that lie outside what was measured in the same way.
+    fn outside_notes(&self) -> Vec<String> {
+        let mut groups: Vec<(&Trust, Vec<String>)> = Vec::new();
+        for kernel in &self.kernels {
+            let Some(trust) = kernel.trust().filter(|own| !own.outside.is_empty()) else {
+                continue;
+            };
+            match groups.iter_mut().find(|(theirs, _)| theirs.outside == trust.outside) {
+                Some((_, names)) => names.push(kernel.name()),
+                None => groups.push((trust, vec![kernel.name()])),
+            }
+        }
+        let note = |(trust, names): (&Trust, Vec<String>)| {
+            let (outside, names) = (trust.outside.join(", "), names.join(", "));
+            format!("Outside what was measured, so the error may be larger: {outside}, in {names}.")
+        };
+        groups.into_iter().map(note).collect()
     }
 
     pub fn text(&self) -> String {

@@ -1,0 +1,141 @@
+//! `nestfuse estimate`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use nestfuse_driver::Pass;
+use nestfuse_hls_flow::{
+    HlsDesign,
+    report::{Breakdown, Figures, Kernel, Report, Tool, estimator_version, fingerprint},
+};
+use nestfuse_program::{Function, Module};
+use nestfuse_target::Model;
+
+use crate::{
+    design_flags::DesignFlags,
+    measure::{Measure, blank_kernel, isolated, verdict},
+    pass_flags::{PassFlags, following},
+    report::Presentation,
+};
+
+/// The pass's options that bear on an estimate.
+const MODEL_OPTIONS: [&str; 9] = [
+    "target",
+    "part",
+    "clock",
+    "interface",
+    "calibration",
+    "max-lut",
+    "max-dsp",
+    "max-bram",
+    "max-uram",
+];
+
+/// The flags of [`MODEL_OPTIONS`].
+#[derive(Debug)]
+pub struct ModelFlags(PassFlags);
+
+impl ModelFlags {
+    /// It is never run. It has the model, and the files that the flags name.
+    pub fn pass(&self) -> Result<Pass> {
+        Ok(Pass::new(self.0.options()?)?)
+    }
+}
+
+impl FromArgMatches for ModelFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(PassFlags::among(matches, |name| MODEL_OPTIONS.contains(&name))))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+impl Args for ModelFlags {
+    fn augment_args(command: Command) -> Command {
+        let is_wanted = |flag: &Arg| MODEL_OPTIONS.contains(&flag.get_id().as_str());
+        command.args(PassFlags::all().filter(is_wanted).map(|flag| flag.help_heading("Target")))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+#[derive(Args, Debug)]
+pub struct Estimate {
+    /// C, C++, or MLIR text or bytecode; `-` is standard input
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Vitis may regroup float sums, as under `config_compile -unsafe_math_optimizations`
+    #[arg(long)]
+    unsafe_math: bool,
+    #[command(flatten)]
+    presentation: Presentation,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten, next_help_heading = "Design")]
+    design: DesignFlags,
+}
+
+fn failed(blank: Kernel, error: &anyhow::Error) -> Kernel {
+    Kernel { error: Some(format!("{error:#}")), ..blank }
+}
+
+impl Estimate {
+    pub fn run(self) -> Result<()> {
+        let pass = self.model.pass()?;
+        Measure::model(&pass)?;
+        let of_file = |file: &PathBuf| {
+            isolated(|| self.kernels(file, &pass)).unwrap_or_else(|error| {
+                vec![failed(blank_kernel(file, Tool::Estimate, &pass.options), &error)]
+            })
+        };
+        let report = Report::new(self.files.iter().flat_map(of_file).collect());
+        self.presentation.show(&report, &[], &[])?;
+        verdict(report.kernels.iter())
+    }
+
+    /// A file that the pass has made is estimated under the options that it records, but for those that are given.
+    fn kernels(&self, file: &Path, pass: &Pass) -> Result<Vec<Kernel>> {
+        let source = self.design.source(file)?;
+        let module = source.load(None)?;
+        let recorded = module.record().map(|record| following(pass, record)).transpose()?;
+        let pass = recorded.as_ref().unwrap_or(pass);
+        let mut model = Measure::model(pass)?;
+        model.unsafe_math = self.unsafe_math;
+        let of_top = |top: &Function| {
+            let blank = Kernel {
+                function: Some(top.name.clone()),
+                tool_version: Some(estimator_version(&model)),
+                input: Some(fingerprint(&source.bytes)),
+                ..blank_kernel(file, Tool::Estimate, &pass.options)
+            };
+            let mut kernel = isolated(|| self.kernel(&module, top, &model, blank.clone()))
+                .unwrap_or_else(|error| failed(blank, &error));
+            kernel.hold_to(pass.options.rewrites.caps);
+            kernel
+        };
+        Ok(self.design.tops(&source, &module)?.into_iter().map(of_top).collect())
+    }
+
+    fn kernel(
+        &self,
+        module: &Module,
+        top: &Function,
+        model: &Model,
+        mut kernel: Kernel,
+    ) -> Result<Kernel> {
+        let sizes = self.design.sizes()?.settled(module, top);
+        kernel.record_sizes(module, top, &sizes)?;
+        let design = HlsDesign::of(module, top, &sizes)?;
+        kernel.after = Some(Figures {
+            breakdown: Some(Breakdown::of(&design, model, &module.locations)),
+            ..Figures::estimate(&design, model, &module.locations)
+        });
+        Ok(kernel)
+    }
+}
