@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use nestfuse_program::Origin;
+use nestfuse_program::{Origin, Partition};
 
 use crate::arithmetic::Primitive;
 
@@ -170,11 +170,33 @@ pub enum Rare {
     Apart {
         buffers: [IndexRegister; 2],
     },
-    /// An access within a parallel loop.
+    /// An access within a parallel loop, or to a conduit.
     Touch {
         cell: Cell,
         writes: bool,
     },
+    /// From here on, the buffer must be used as a FIFO or a stream can be.
+    Watch {
+        buffer: IndexRegister,
+        conduit: Conduit,
+    },
+}
+
+/// An array that hardware makes a FIFO of, for each bank, or a stream port.
+#[derive(Clone, Debug)]
+pub struct Conduit {
+    pub name: String,
+    /// Each with its extent.
+    pub dimensions: Vec<(Partition, i64)>,
+    pub is_port: bool,
+    /// Run-time sizes may make a frame smaller than the array.
+    pub may_be_partial: bool,
+}
+
+impl Conduit {
+    pub fn cells(&self) -> usize {
+        self.dimensions.iter().fold(1, |cells, &(_, extent)| cells.saturating_mul(extent as usize))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

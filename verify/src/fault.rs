@@ -37,6 +37,8 @@ pub enum Problem {
     TooLong,
     #[error("a bound, a size, an array or a fault depends on data")]
     Steered,
+    #[error("{0}")]
+    Transfer(String),
     #[error("{0} cannot be run")]
     Unsupported(String),
 }

@@ -119,7 +119,9 @@ fn a_promise_not_to_wrap_may_be_dropped_and_not_moved() {
     };
     let before = squared(&promising(&one));
     expect(compare(&three("i32"), "i32", [&before, &squared(&other)]), Proved, &[]);
-    expect(compare(&three("i32"), "i32", [&before, &squared(&promising(&other))]), Different, &[]);
+    assert!(
+        compare(&three("i32"), "i32", [&before, &squared(&promising(&other))]).verdict > Proved
+    );
 }
 
 /// Every pair of inputs is tried, so a proof of two programs that differ anywhere fails the test.

@@ -1,6 +1,7 @@
 //! Compares programs before and after the pass with the checker.
 
 mod algebra;
+mod channels;
 mod checker;
 mod fixtures;
 mod limits;

@@ -15,6 +15,7 @@ mod proof;
 mod samples;
 mod search;
 mod symbols;
+mod tasks;
 mod trials;
 
 use std::collections::BTreeSet;
@@ -119,6 +120,9 @@ impl<'a> Comparison<'a> {
         };
         if let Some((verdict, reason)) = symbols::function_difference(&programs) {
             finding.reach(verdict, vec![reason]);
+        }
+        if let Some(reason) = tasks::conflict(&programs) {
+            finding.reach(Verdict::Undecided, vec![reason]);
         }
         match symbols::obstacle(&programs) {
             Some(reason) => finding.reach(Verdict::Undecided, vec![reason]),

@@ -55,7 +55,7 @@ impl<'a> Program<'a> {
 
     /// Its code, with origins that count from each function's own, and the details of that.
     fn normal_form(&self) -> impl PartialEq + use<'a> {
-        let of_function = |function: &&Function| {
+        let of_function = |function: &&'a Function| {
             let mut blocks = function.blocks.clone();
             let mut details: Vec<&Detail> = Vec::new();
             let rebased = |origin: Origin| Origin(origin.0.wrapping_sub(function.origin.0));
@@ -70,7 +70,8 @@ impl<'a> Program<'a> {
             }
             let values = (0..function.values.end().0).map(nestfuse_program::ValueId);
             let types: Vec<Type> = values.map(|value| function.values[value].clone()).collect();
-            (blocks, details, types)
+            let marks = (&function.values.channels, &function.values.protocols, function.dataflow);
+            (blocks, details, types, marks)
         };
         self.reachable.iter().map(of_function).collect::<Vec<_>>()
     }

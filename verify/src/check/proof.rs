@@ -38,6 +38,8 @@ pub enum Failure {
     Second(Fault),
     /// The second stops at an assertion on all data.
     Stopped(String),
+    /// On all data, a FIFO or a stream of the second would give other cells than its array does.
+    Misordered(String),
     /// Numbers may show a difference, or may agree.
     Doubt(String),
     /// Numbers may show a difference, but their agreeing would show nothing.
@@ -272,6 +274,7 @@ impl Proof<'_> {
             Problem::Steered => Failure::Doubt(side.stops(&fault)),
             Problem::Undefined => Failure::Undefined(side.stops(&fault)),
             _ if program == 0 => Failure::First(fault),
+            Problem::Transfer(_) => Failure::Misordered(side.stops(&fault)),
             Problem::Assertion => Failure::Stopped(side.stops(&fault)),
             _ if fault.problem.is_limit() => Failure::Second(fault),
             _ => Failure::Doubt(side.stops(&fault)),

@@ -151,6 +151,12 @@ impl Trials<'_> {
             Err(Failure::Second(fault)) => {
                 (Verdict::Undecided, self.programs.sides[1].stops(&fault))
             }
+            Err(Failure::Misordered(reason)) => {
+                self.finding.sizes.clear();
+                self.finding.reach(Verdict::Different, vec![reason]);
+                self.count(sample);
+                return Ok(Next::Stop);
+            }
             Err(Failure::Undefined(doubt)) => (Verdict::Undecided, doubt),
             Err(Failure::Doubt(doubt) | Failure::Stopped(doubt)) => (Verdict::Tested, doubt),
         };

@@ -43,7 +43,10 @@ impl Compiler<'_> {
         let lengths = sizes.iter().map(|size| self.linear(size)).collect();
         let replaces = self.carrying_loops == 0;
         self.emit_rare(Rare::Allocate { result, sizes: lengths, storage, replaces });
-        Ok(Operand::Array(Window { buffer, base: 0.into(), offset: 0.into(), sizes, strides }))
+        let array =
+            Operand::Array(Window { buffer, base: 0.into(), offset: 0.into(), sizes, strides });
+        self.watch(operation.results[0], None, &array)?;
+        Ok(array)
     }
 
     pub(super) fn load(
@@ -130,7 +133,7 @@ impl Compiler<'_> {
             address = address + self.combine(IndexOperator::Mul, &subscript, stride);
         }
         let cell = Cell { buffer, address: self.linear(&address) };
-        if self.parallel_loops > 0 {
+        if self.parallel_loops > 0 || self.watched.contains(&window.buffer) {
             self.emit_rare(Rare::Touch { cell, writes });
         }
         Ok(Place::Cell(cell))

@@ -4,6 +4,7 @@
 //! arithmetic. An operation that is not modelled stops the compilation; none is passed over.
 
 mod accesses;
+mod conduits;
 mod control;
 mod expansions;
 mod indices;
@@ -120,6 +121,8 @@ struct Compiler<'a> {
     depth: usize,
     nodes: usize,
     parallel_loops: usize,
+    /// The buffers of conduits.
+    watched: Vec<Expr>,
     /// Loops that hand an array from one iteration to the next.
     carrying_loops: usize,
 }
@@ -146,6 +149,7 @@ pub fn compile(
         depth: 0,
         nodes: 0,
         parallel_loops: 0,
+        watched: Vec::new(),
         carrying_loops: 0,
     };
     compiler.entry(function).map_err(|stop| stop.at(function.origin))?;
@@ -191,7 +195,9 @@ impl<'a> Compiler<'a> {
     fn argument(&mut self, position: usize, argument: ValueId) -> Result<Operand, Problem> {
         let of_type = &self.frame.function.values[argument];
         if let Some(array) = self.interface.array(&Owner::Argument(position)) {
-            return Ok(Operand::Array(array.window.map(|&part| part.into())));
+            let operand = Operand::Array(array.window.map(|&part| part.into()));
+            self.watch(argument, Some(position), &operand)?;
+            return Ok(operand);
         } else if let Some(&value) = self.interface.fixed.get(&position) {
             return Ok(Operand::Index(value.into()));
         }

@@ -2,6 +2,7 @@
 
 mod domain;
 mod races;
+mod transfers;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ use crate::{
 };
 pub use domain::{Domain, Subscript};
 use races::Races;
+use transfers::Transfers;
 
 /// A result of the function.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +59,10 @@ struct Machine<'d, D: Domain> {
     data: Vec<D::Value>,
     lifetimes: Vec<Lifetime>,
     races: Races,
+    /// By buffer, each with where it was made.
+    conduits: BTreeMap<usize, (Transfers, Origin)>,
+    /// How many branches on data are running both their arms.
+    open_branches: usize,
     fuel: u64,
     steps: u64,
     avoidable: BTreeMap<Origin, Problem>,
@@ -85,6 +91,8 @@ pub fn run<D: Domain>(
         data: vec![D::UNWRITTEN; code.data_registers],
         lifetimes: storages.iter().map(lifetime).collect(),
         races: Races::default(),
+        conduits: BTreeMap::new(),
+        open_branches: 0,
         fuel,
         steps: 0,
         avoidable: BTreeMap::new(),
@@ -95,6 +103,9 @@ pub fn run<D: Domain>(
         .for_each(|&(register, bits)| machine.set(register, D::constant(bits)));
     code.scalars.iter().for_each(|&(position, register)| machine.set(register, scalar(position)));
     machine.block(&code.body).map_err(|fault| *fault)?;
+    for (transfers, origin) in machine.conduits.values() {
+        transfers.end().map_err(|problem| problem.at(*origin))?;
+    }
     let results = code.results.iter().map(|returned| machine.result(returned));
     Ok(Ending {
         results: results.collect::<Result<_, _>>().map_err(|problem| problem.at(code.origin))?,
@@ -268,10 +279,12 @@ impl<D: Domain> Machine<'_, D> {
         origin: Origin,
     ) -> Result<(), Stop> {
         let mut faults = [None, None];
+        self.open_branches += 1;
         for (position, arm) in choice.arms.iter().enumerate() {
             self.domain.enter_arm(condition, position == 0, origin)?;
             faults[position] = self.arm(arm)?;
         }
+        self.open_branches -= 1;
         self.domain.join_arms(condition);
         let taken = match faults {
             [Some(fault), Some(_)] => return Err(fault.into()),
@@ -326,6 +339,7 @@ impl<D: Domain> Machine<'_, D> {
             }
         }
         let cell = open.is_empty().then_some(address as usize);
+        self.transfer(buffer, cell, writes)?;
         self.touch(buffer, cell, writes, origin)?;
         Ok(cell.map_or(Found::Anywhere(address, open), Found::Cell))
     }
@@ -364,6 +378,16 @@ impl<D: Domain> Machine<'_, D> {
                 self.domain.scatter(buffer, offset, &open, value, origin)
             }
         }
+    }
+
+    fn transfer(
+        &mut self,
+        buffer: usize,
+        address: Option<usize>,
+        writes: bool,
+    ) -> Result<(), Problem> {
+        let Some((transfers, _)) = self.conduits.get_mut(&buffer) else { return Ok(()) };
+        transfers.touch(address.filter(|_| self.open_branches == 0), writes)
     }
 
     /// Notes an access for the parallel loops around it. With no address, it may be to any cell.
@@ -422,7 +446,13 @@ impl<D: Domain> Machine<'_, D> {
             }
             Rare::Touch { cell, writes } => {
                 let (buffer, address) = self.locate(cell);
+                self.transfer(buffer, Some(address), *writes)?;
                 self.touch(buffer, Some(address), *writes, origin)?;
+            }
+            Rare::Watch { buffer, conduit } => {
+                let earlier =
+                    self.conduits.insert(self.buffer(*buffer), (Transfers::new(conduit), origin));
+                earlier.map_or(Ok(()), |(transfers, _)| transfers.end())?;
             }
         }
         Ok(())
