@@ -41,7 +41,7 @@ impl Compile {
             design,
             testbench: testbench.as_ref(),
             target: pass.options.setting.target,
-            settings: self.measure.runs.settings(&pass.options.device, pass.options.interface),
+            settings: self.measure.runs.settings(&pass.options.device),
         };
         let (name, report) = (design.source_name(), Report::new(vec![measured.kernel]));
         let mut directory = ProjectDirectory {
@@ -55,7 +55,7 @@ impl Compile {
             (format!("{name}_report.txt"), report.text()),
             (format!("{name}_report.json"), serde_json::to_string_pretty(&report)? + "\n"),
         ]);
-        if design.vendor_headers().next().is_some() {
+        if design.needs_headers() {
             let headers = nestfuse_frontend::HEADERS.iter();
             directory.files.extend(headers.map(|&(name, text)| (name.to_owned(), text.to_owned())));
         }
@@ -65,7 +65,7 @@ impl Compile {
         }
         directory.write(file_flags::enforced().clone())?;
         Output::default().write(report.text())?;
-        design.replacement_note().into_iter().for_each(|note| say!("nestfuse: note: {note}"));
+        design.notes().for_each(|note| say!("nestfuse: note: {note}"));
         let names: Vec<&str> = directory.files.iter().map(|(name, _)| name.as_str()).collect();
         say!("Wrote to {}: {}", self.directory.display(), names.join(", "));
         Ok(())

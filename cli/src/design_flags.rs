@@ -27,6 +27,9 @@ pub struct DesignFlags {
     /// A run-time size: N for all, K=N for argument K (a name, or a position from 0), or K=NxM for its dynamic dimensions
     #[arg(long, value_name = "SIZE")]
     size: Vec<String>,
+    /// Streams mark the start of a frame with TUSER, and the end of each line with TLAST
+    #[arg(long)]
+    pub video: bool,
     #[command(flatten)]
     pub input: InputFlags,
 }

@@ -8,7 +8,9 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
 use nestfuse_files::{Guard, is_replaceable, say};
-use nestfuse_hls_flow::{HlsDesign, Interface, Language, emit_cpp, emit_llvm, port_description};
+use nestfuse_hls_flow::{
+    Connection, HlsDesign, Interface, Language, emit_cpp, emit_llvm, port_description,
+};
 use nestfuse_mlir::Source;
 use nestfuse_program::Function;
 use nestfuse_target::TargetName;
@@ -101,12 +103,21 @@ impl Emit {
         let sizes = self.design.sizes()?;
         let module = source.load(None)?;
         let top = self.design.only_top(source, &module)?;
-        let design = HlsDesign::of(&module, top, &sizes)?;
+        let mut design = HlsDesign::of(&module, top, &sizes)?;
         let target = followed(self.target, top, "target")?;
         let interface = followed(self.interface, top, "interface")?;
+        let rate = Some(followed(None, top, "rate")?).filter(|&rate| rate > 0);
+        design.connect(Connection {
+            target,
+            language,
+            interface,
+            rate,
+            is_video: self.design.video,
+        })?;
+        design.outline_tasks()?;
         let (code, testbench) = match language {
-            Language::Cpp => (emit_cpp(&design, target, interface), CPP_TESTBENCH),
-            Language::Llvm => (emit_llvm(&design, target, interface)?, C_TESTBENCH),
+            Language::Cpp => (emit_cpp(&design, target), CPP_TESTBENCH),
+            Language::Llvm => (emit_llvm(&design, target)?, C_TESTBENCH),
         };
         // Nothing is written until everything can be.
         let mut companions = Vec::new();
@@ -127,14 +138,14 @@ impl Emit {
         if (language == Language::Llvm || self.ports.is_some())
             && let Some(path) = self.place(&PORTS, self.ports.as_deref())?
         {
-            companions.push((PORTS, path, port_description(&design, interface)));
+            companions.push((PORTS, path, port_description(&design)));
         }
         self.check_apart(&companions)?;
         self.output.write(&code)?;
         for (companion, path, text) in companions {
             replace(&path, side_file::sealed(&text, companion.comment))?;
         }
-        design.replacement_note().into_iter().for_each(|note| say!("nestfuse: note: {note}"));
+        design.notes().for_each(|note| say!("nestfuse: note: {note}"));
         Ok(())
     }
 

@@ -21,7 +21,7 @@ pub struct InputFlags {
     pub top: Option<String>,
     /// Give an array argument (a name, or a position from 0) its own protocol: memory, axi, stream or lite
     #[arg(long = "port", value_name = "ARGUMENT=PROTOCOL", value_delimiter = ',')]
-    ports: Vec<PortRequest>,
+    protocols: Vec<PortRequest>,
     /// For C: look for headers here too
     #[arg(short = 'I', value_name = "DIRECTORY")]
     include_directories: Vec<PathBuf>,
@@ -49,7 +49,7 @@ impl InputFlags {
     pub fn source(&self, path: &Path) -> Result<Source> {
         let source = Source {
             allow_unregistered: self.allow_unregistered_dialect,
-            ports: self.ports.clone(),
+            ports: self.protocols.clone(),
             raised: true,
             print_names: true,
             ..Source::open_within(path, self.max_file_size)?

@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use nestfuse_driver::{Options, Pass};
 use nestfuse_explain::Exhibit;
 use nestfuse_hls_flow::{
-    GivenSizes, HlsDesign, Testbench,
+    Connection, GivenSizes, HlsDesign, Testbench,
     report::{Breakdown, Figures, Kernel, Tool, estimator_version, fingerprint},
     tool::Runner,
 };
@@ -98,6 +98,16 @@ impl Measure {
         Ok(Pass::new(self.options()?)?)
     }
 
+    pub fn connection(&self, options: &Options) -> Connection {
+        Connection {
+            target: options.setting.target,
+            language: self.runs.input_format,
+            interface: options.interface,
+            rate: Some(options.rate),
+            is_video: self.design.video,
+        }
+    }
+
     pub fn model(pass: &Pass) -> Result<Model> {
         pass.model().context("there are no cycles or resources to estimate for `--target cpu`")
     }
@@ -149,6 +159,7 @@ impl Measure {
             pass,
             flags: &self.design,
             sizes: self.design.sizes()?,
+            connection: self.connection(&pass.options),
             model,
             simulates: runner.as_ref().is_some_and(|runner| runner.driver.simulates()),
             extras,
@@ -183,7 +194,6 @@ impl Measure {
         let results = self.runs.run_all(
             runner,
             &pass.options.device,
-            pass.options.interface,
             &sides.iter().map(run).collect::<Vec<_>>(),
         )?;
         for ((at, side), figures) in sides.into_iter().zip(results) {
@@ -252,6 +262,7 @@ struct Preparation<'a> {
     pass: &'a Pass,
     flags: &'a DesignFlags,
     sizes: GivenSizes,
+    connection: Connection,
     /// `None` where a tool is run on code that was shaped for a processor.
     model: Option<Model>,
     simulates: bool,
@@ -301,6 +312,8 @@ impl Preparation<'_> {
         if self.extras.before == Before::VitisDefaults {
             under_vitis_defaults(&mut designs[0].function);
         }
+        designs[0].connect_as_possible(self.connection)?;
+        designs[1].connect(self.connection)?;
         // Both designs are checked against the run of the input.
         let testbench = self
             .simulates
@@ -315,6 +328,9 @@ impl Preparation<'_> {
                 [kernel.before, kernel.after] = sides
                     .map(|(design, locations)| Some(Figures::estimate(design, model, locations)));
             }
+        }
+        if kernel.tool != Tool::Estimate || self.extras.only_top {
+            designs.iter_mut().try_for_each(HlsDesign::outline_tasks)?;
         }
         let exhibit = self.extras.exhibits.then(|| self.exhibit(file, top)).transpose()?;
         Ok(Measured {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use nestfuse_hls_flow::{
-    HlsDesign, Interface, Language, Testbench,
+    HlsDesign, Language, Testbench,
     report::{Figures, Tool},
     tool::{Driver, Host, Runner, Settings, ToolError, bambu::Bambu, vitis::Vitis},
 };
@@ -35,7 +35,7 @@ pub struct RunFlags {
     pub tool: Tool,
     /// What Bambu is given
     #[arg(long, default_value_t, value_parser = choice::<Language>())]
-    input_format: Language,
+    pub input_format: Language,
     /// One more argument for the tool; it takes the place of a default that it contradicts
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     tool_arg: Vec<String>,
@@ -92,10 +92,9 @@ impl RunFlags {
         Ok(Some(Runner::find(driver, host)?))
     }
 
-    pub fn settings(&self, device: &Device, interface: Interface) -> Settings {
+    pub fn settings(&self, device: &Device) -> Settings {
         Settings {
             device: device.clone(),
-            interface,
             language: self.input_format,
             arguments: self.tool_arg.clone(),
         }
@@ -106,10 +105,9 @@ impl RunFlags {
         &self,
         runner: &Runner,
         device: &Device,
-        interface: Interface,
         runs: &[Run],
     ) -> Result<Vec<Result<Figures, ToolError>>> {
-        let settings = self.settings(device, interface);
+        let settings = self.settings(device);
         let bar = ProgressBar::new(runs.len() as u64)
             .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} runs, {elapsed}")?);
         bar.enable_steady_tick(Duration::from_secs(1));

@@ -141,8 +141,7 @@ impl Tune {
             .enumerate()
             .map(|(place, each)| Run { label: place.to_string(), design: &each.design, testbench })
             .collect();
-        let interface = options.interface;
-        let mut results = self.measure.runs.run_all(runner, &options.device, interface, &runs)?;
+        let mut results = self.measure.runs.run_all(runner, &options.device, &runs)?;
         let is_cut_short =
             results.iter().any(|result| matches!(result, Err(ToolError::Interrupted)));
         ensure!(!is_cut_short, "interrupted before each candidate had run, so nothing is written");
@@ -171,7 +170,16 @@ impl Tune {
             let ([_, module], text) = source.load_both(&pass)?;
             if all.iter().all(|known| known.text != text) {
                 let function = module.function(top).context("the pass keeps every function")?;
-                let design = HlsDesign::of(&module, function, sizes)?;
+                let mut design = HlsDesign::of(&module, function, sizes)?;
+                let connection = self.measure.connection(given);
+                // The input is only compared with, unless its own order is a stream's.
+                match (design.connect(connection), all.is_empty()) {
+                    (Ok(()), _) => {}
+                    (Err(_), true) => design.connect_as_possible(connection)?,
+                    (Err(_), false) if !flags.is_empty() => continue,
+                    (Err(refusal), false) => return Err(refusal.into()),
+                }
+                design.outline_tasks()?;
                 let estimate = Figures::estimate(&design, model, &module.locations).cycles;
                 let breakdown = Breakdown::of(&design, model, &module.locations);
                 all.push(Candidate {

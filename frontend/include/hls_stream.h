@@ -8,6 +8,8 @@
 extern "C" long long __nestfuse_next(void *stream, bool is_write);
 // It is an error to reach this.
 extern "C" bool __nestfuse_refuse(const char *what);
+#elif defined(NF_THREADS)
+#include "nestfuse_threads.h"
 #else
 #include <deque>
 #include <stdio.h>
@@ -29,6 +31,16 @@ public:
   bool empty() const { return __nestfuse_refuse("asking whether a stream is empty, which depends on timing,"); }
   bool full() const { return __nestfuse_refuse("asking whether a stream is full, which depends on timing,"); }
   unsigned size() const { return __nestfuse_refuse("asking for the size of a stream, which depends on timing,"); }
+#elif defined(NF_THREADS)
+template <typename T> class stream<T, 0> {
+public:
+  nestfuse::fifo<T> items;
+
+  T read() { return items.pop(); }
+  void write(const T &item) { items.push(item); }
+  bool empty() const { return items.size() == 0; }
+  bool full() const { return false; }
+  unsigned size() const { return items.size(); }
 #else
 template <typename T> class stream<T, 0> {
   std::deque<T> items;

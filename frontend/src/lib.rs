@@ -42,6 +42,7 @@ pub const HEADERS: &[(&str, &str)] = headers![
     "hls_math.h",
     "hls_stream.h",
     "hls_vector.h",
+    "nestfuse_threads.h",
     "nestfuse_words.h"
 ];
 

@@ -11,7 +11,7 @@ mod testbench;
 pub mod tool;
 
 pub use cpp::{CPP_HELPERS, emit_cpp};
-pub use design::{GivenSizes, HlsDesign, Unsupported, top_functions};
+pub use design::{Connection, GivenSizes, HlsDesign, Unsupported, top_functions};
 pub use fit::{FitError, Sample, fit};
 pub use llvm::{LlvmError, emit_llvm, port_description};
 pub use nestfuse_program::Interface;

@@ -34,7 +34,7 @@ impl Project<'_> {
             TargetName::Cpu => None,
         };
         let mut files = vec![
-            (code, emit_cpp_with_header(design, *target, settings.interface, &header)),
+            (code, emit_cpp_with_header(design, *target, &header)),
             (header, emit_header(design)),
         ];
         files.extend(testbench.map(|testbench| (bench, testbench.source(design, Language::Cpp))));

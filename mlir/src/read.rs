@@ -84,8 +84,7 @@ pub fn read_function<'c>(
         keep: operation.has_attribute(KEEP),
         dataflow: operation.has_attribute(DATAFLOW),
         record: read_record(operation),
-        regrouped: text(operation, REASSOCIATED)
-            .and_then(|leave| leave.parse().ok()),
+        regrouped: text(operation, REASSOCIATED).and_then(|leave| leave.parse().ok()),
         name: text(operation, "sym_name")?,
         origin: reader.origin(operation),
         public: text(operation, "sym_visibility").is_none_or(|visibility| visibility == "public"),

@@ -39,7 +39,8 @@ fn take_from(
     annotations: Annotations,
     taken: &mut Vec<Node>,
 ) {
-    if !is_open(node, annotations) || is_concurrent(node) {
+    // What passes between the tasks of an iteration must be that iteration's own.
+    if !is_open(node, annotations) || is_concurrent(node) || values.directives_of(node).dataflow {
         return;
     }
     let is_in_loop = is_in_loop || node.is_loop();

@@ -28,6 +28,7 @@ mod readable;
 mod restraint;
 mod schedule;
 mod spellings;
+mod streams;
 mod testbench;
 mod tools;
 mod tune;

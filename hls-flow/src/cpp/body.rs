@@ -1,22 +1,22 @@
 //! The statements of a design's function: its variables, its loads and stores, and its arithmetic.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use nestfuse_program::{
-    Access, IntegerOp, Kind, Loop, Node, Opcode, Operation, Partition, Type, ValueId,
-};
+use nestfuse_program::{Access, IntegerOp, Kind, Loop, Node, Opcode, Operation, Type, ValueId};
 use nestfuse_target::TargetName;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    helpers::{Helper, Helpers, assertion},
+    helpers::{Helpers, assertion},
     integers::without_overflow,
     numbers,
     signs::unsigned_values,
     term::{Integer, Term, is_within},
-    uses::foldable_values,
+    uses::{count_uses, foldable_values},
 };
-use crate::design::{Element, HlsDesign, Names, Representation, Role, Signature, source_name};
+use crate::design::{
+    Element, HlsDesign, Names, Representation, Residence, Role, Signature, source_name,
+};
 
 /// A term, with the arrays and the variables that may change under it.
 #[derive(Clone)]
@@ -26,6 +26,7 @@ pub struct Held {
 }
 
 /// A value whose one use is still to come.
+#[derive(Clone)]
 pub struct Waiting {
     pub value: ValueId,
     pub held: Held,
@@ -34,12 +35,14 @@ pub struct Waiting {
 }
 
 /// Where an array's cells are: at `{base}[i][j]{member}`.
+#[derive(Clone)]
 pub struct Place {
     pub base: String,
     pub member: String,
     pub element: Element,
 }
 
+#[derive(Clone)]
 pub struct Printer<'a> {
     pub design: &'a HlsDesign,
     pub signature: &'a Signature,
@@ -63,8 +66,15 @@ pub struct Printer<'a> {
     pub enclosing: Vec<&'a Loop>,
     /// That of the innermost nest that has one.
     pub caption: Option<String>,
+    /// It prints the design's own function, and not that of a task.
+    pub is_top: bool,
+    /// The function is one loop, whose body is a region.
+    pub has_region_loop: bool,
+    pub used: FxHashSet<ValueId>,
+    /// For each stream whose beats are packed, by name: the variable that holds one.
+    pub beats: BTreeMap<String, String>,
+    pub residences: BTreeMap<ValueId, Residence>,
     unsigned: FxHashSet<ValueId>,
-    static_locals: BTreeSet<ValueId>,
 }
 
 impl<'a> Printer<'a> {
@@ -80,14 +90,18 @@ impl<'a> Printer<'a> {
             labels: Names::default(),
             places: FxHashMap::default(),
             named: FxHashMap::default(),
-            foldable: foldable_values(&design.function),
+            foldable: FxHashSet::default(),
             waiting: Vec::new(),
             reads: BTreeSet::new(),
             carried: FxHashSet::default(),
             enclosing: Vec::new(),
             caption: None,
             unsigned: unsigned_values(design, signature),
-            static_locals: design.static_locals(),
+            is_top: true,
+            has_region_loop: false,
+            used: FxHashSet::default(),
+            beats: BTreeMap::new(),
+            residences: design.residences(),
         };
         for (&value, array) in design.arrays.iter().filter(|(_, array)| !array.is_port()) {
             let place = Place {
@@ -98,6 +112,13 @@ impl<'a> Printer<'a> {
             printer.places.insert(value, place);
         }
         printer
+    }
+
+    /// One like it, for the function whose statements are `nodes`.
+    pub fn for_function(&self, nodes: &[Node], is_top: bool) -> Self {
+        let uses = count_uses(nodes);
+        let foldable = foldable_values(nodes, &uses);
+        Self { is_top, foldable, used: uses.into_keys().collect(), ..self.clone() }
     }
 
     pub fn line(&mut self, line: String) {
@@ -184,6 +205,12 @@ impl<'a> Printer<'a> {
             match &node.kind {
                 _ if node.is_loop() => self.any_loop(node, has_several_loops),
                 Kind::If(branch) => self.branch(node, branch),
+                Kind::Load { result, access } if self.is_transfer(access) => {
+                    self.receive_cell(node, *result, access);
+                }
+                Kind::Store { value, access } if self.is_transfer(access) => {
+                    self.send_cell(*value, access)
+                }
                 Kind::Store { value, access } => self.store(*value, access),
                 Kind::Operation(operation) if !node.is_pure() || node.allocation().is_some() => {
                     self.effect(operation);
@@ -196,7 +223,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn cell(&mut self, access: &Access) -> String {
+    pub fn cell(&mut self, access: &Access) -> String {
         let subscripts = self.subscripts(&access.subscripts);
         let Place { base, member, .. } = &self.places[&access.array];
         format!("{base}{subscripts}{member}")
@@ -206,7 +233,8 @@ impl<'a> Printer<'a> {
         let (term, cell) = (self.take(value), self.cell(access));
         self.settle_readers(&[access.array].into());
         let element = &self.places[&access.array].element;
-        let is_returned = self.signature.returned.is_some()
+        let is_returned = self.is_top
+            && self.signature.returned.is_some()
             && self.design.arrays[&access.array].role == Role::Result(0);
         let lines = match element.representation {
             _ if !is_returned => vec![element.assignment(&cell, &term)],
@@ -227,34 +255,8 @@ impl<'a> Printer<'a> {
                 let statement = assertion(&condition.text, message, &mut self.helpers);
                 self.line(statement);
             }
-            Opcode::Alloca => {
-                let array = operation.results[0];
-                let is_static = self.static_locals.contains(&array);
-                self.helpers.extend(is_static.then_some(Helper::Static));
-                let storage = if is_static { "nf_static " } else { "" };
-                self.line(format!("{storage}{};", self.declaration(array)));
-                self.partition(array, &self.design.arrays[&array].name);
-            }
-            _ => {}
-        }
-    }
-
-    /// Of an array that is no port. One with no dimensions is a plain variable.
-    pub fn declaration(&self, array: ValueId) -> String {
-        let Place { base, element, .. } = &self.places[&array];
-        format!("{} {base}{}", element.name(), super::dimensions(&self.design.arrays[&array].shape))
-    }
-
-    pub fn partition(&mut self, array: ValueId, name: &str) {
-        let partitions = self.design.function.values.build(array).partitions.iter();
-        for (partition, dimension) in partitions.zip(1..).filter(|(own, _)| own.banks() > 1) {
-            let (kind, factor) = match partition {
-                Partition::Cyclic(factor) => ("cyclic", factor),
-                Partition::Block(factor) => ("block", factor),
-            };
-            self.vitis_pragma(&format!(
-                "array_partition variable={name} {kind} factor={factor} dim={dimension}"
-            ));
+            Opcode::Alloca => self.allocate(operation.results[0]),
+            _ => self.call(operation).into_iter().for_each(|(_, call)| self.line(call + ";")),
         }
     }
 

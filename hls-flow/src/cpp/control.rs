@@ -1,7 +1,9 @@
 //! Loops and branches.
 
+use std::collections::BTreeSet;
+
 use nestfuse_program::{
-    Branch, Carried, Extreme, Kind, Loop, Node, Operation, Type, ValueId, walk,
+    Branch, Carried, Directives, Extreme, Kind, Loop, Node, Operation, Type, ValueId, walk,
 };
 
 use super::{
@@ -25,7 +27,9 @@ fn stays_a_loop(node: &Node) -> bool {
 /// Whether it is an innermost loop, once the tool has unrolled those that it is asked to.
 fn is_pipelined(node: &Node) -> bool {
     let mut loops = 0;
-    walk(std::slice::from_ref(node), &mut |inner| loops += usize::from(stays_a_loop(inner)));
+    walk(std::slice::from_ref(node), &mut |inner| {
+        loops += usize::from(stays_a_loop(inner) || inner.as_call().is_some());
+    });
     stays_a_loop(node) && loops == 1
 }
 
@@ -93,6 +97,56 @@ impl<'a> Printer<'a> {
         self.vitis_pragma(&format!("pipeline II={}", asked.unwrap_or(1)));
     }
 
+    fn loop_pragmas(&mut self, node: &Node, affine: &Loop) {
+        let Directives { pipeline, no_pipeline, unroll, flatten, .. } = affine.directives;
+        let trips = self.design.ranges.trips(affine, &self.enclosing);
+        let trips = trips.or(affine.directives.most_trips.map(|most| (0, most)));
+        if let Some((fewest, most)) = trips.filter(|_| affine.constant_range().is_none()) {
+            self.vitis_pragma(&format!("loop_tripcount min={fewest} max={most}"));
+        }
+        if no_pipeline {
+            self.vitis_pragma("pipeline off");
+        } else if is_pipelined(node) {
+            self.pipeline(pipeline);
+            self.dependences(affine);
+        }
+        // The loops over tiles must become one pipeline, even for a tool that is set not to flatten unasked.
+        let is_tile_loop = is_pipelined(node)
+            && node.holds_loop()
+            && affine.constant_range().is_some()
+            && self.enclosing.last().is_some_and(|outer| outer.body.len() == 1);
+        match flatten {
+            Some(false) => self.vitis_pragma("loop_flatten off"),
+            _ if flatten.is_some() || is_tile_loop => self.vitis_pragma("loop_flatten"),
+            _ => {}
+        }
+        match unroll {
+            Some(_) if !stays_a_loop(node) => self.vitis_pragma("unroll"),
+            Some(factor) => self.vitis_pragma(&format!("unroll factor={factor}")),
+            None => {}
+        }
+    }
+
+    /// What is known of the iterations of a pipeline, for each memory that it both writes and reads.
+    fn dependences(&mut self, affine: &Loop) {
+        let values = &self.design.function.values;
+        let mut read = BTreeSet::new();
+        walk(&affine.body, &mut |node| {
+            read.extend(node.access().filter(|_| !node.results().is_empty()).map(|own| own.array));
+        });
+        for &array in written_arrays(&affine.body).intersection(&read) {
+            let claimed = values.claimed_independence(affine, array).map(|claim| claim.distance);
+            let kind = match claimed {
+                _ if values.build(array).is_complete(&self.design.arrays[&array].shape) => continue,
+                Some(Some(distance)) => format!("RAW distance={distance} true"),
+                Some(None) => "RAW false".to_owned(),
+                None => continue,
+            };
+            let name = self.places[&array].base.clone();
+            self.vitis_pragma(&format!("dependence variable={name} inter {kind}"));
+        }
+    }
+
     fn affine_loop(&mut self, node: &'a Node, affine: &'a Loop) {
         for &Carried { initial, argument, result, .. } in &affine.carried {
             // Another loop's variable goes on, if this is all that needs its value.
@@ -106,18 +160,12 @@ impl<'a> Printer<'a> {
         self.settle_all();
         let (body, header) = self.block(|printer| {
             let header = printer.header(node, affine);
-            let trips = printer.design.ranges.trips(affine, &printer.enclosing);
-            if let Some((fewest, most)) = trips.filter(|_| affine.constant_range().is_none()) {
-                printer.vitis_pragma(&format!("loop_tripcount min={fewest} max={most}"));
-            }
-            if is_pipelined(node) {
-                printer.pipeline(affine.directives.pipeline);
-            }
-            if let Some(factor) = affine.directives.unroll {
-                printer.vitis_pragma(&format!("unroll factor={factor}"));
-            }
+            printer.loop_pragmas(node, affine);
             printer.enclosing.push(affine);
-            printer.nodes(&affine.body);
+            match printer.has_region_loop {
+                true => printer.region(&affine.body),
+                false => printer.nodes(&affine.body),
+            }
             printer.enclosing.pop();
             printer.assign(affine.carried.iter().map(|carried| (carried.argument, carried.next)));
             header

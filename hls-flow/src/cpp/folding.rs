@@ -81,7 +81,7 @@ impl Printer<'_> {
         word.to_owned()
     }
 
-    fn settle(&mut self, Waiting { value, held, name }: Waiting) {
+    pub fn settle(&mut self, Waiting { value, held, name }: Waiting) {
         let term = self.constant_variable(value, &name, &held.term);
         self.named.insert(value, Held { term, reads: BTreeSet::new() });
     }

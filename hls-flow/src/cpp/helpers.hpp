@@ -96,6 +96,23 @@ static void nf_assert(bool holds, const char *message) {
 #define nf_assert(...)
 #endif
 
+// To a tool it is an ordinary local array. In software it would crowd the stack.
+#if defined(__SYNTHESIS__) || defined(__BAMBU__) || defined(__NESTFUSE__)
+#define nf_off_stack
+#else
+#define nf_off_stack static
+#endif
+
+// A task is a plain call. With -DNF_THREADS it is a thread, and no FIFO holds more than its depth.
+#ifdef NF_THREADS
+#include "nestfuse_threads.h"
+#else
+#define nf_tasks
+#define nf_depth(fifos, depth)
+#define nf_task(call) call
+#define nf_task_after(tasks, call) call
+#endif
+
 // A line buffer is read before it is first written, though nothing uses those values. It is no state.
 #ifdef __NESTFUSE__
 #define nf_static

@@ -17,6 +17,8 @@ pub enum Helper {
     ToBF16,
     ToF32,
     Assert,
+    OffStack,
+    Tasks,
     Static,
 }
 

@@ -1,5 +1,6 @@
 //! A design as synthesisable C++, written for a person to read.
 
+mod beats;
 mod body;
 mod captions;
 mod cells;
@@ -9,89 +10,117 @@ mod folding;
 mod helpers;
 mod indices;
 mod integers;
+mod memories;
 mod numbers;
 mod ports;
 mod signs;
+mod tasks;
 mod term;
+mod transfers;
 mod uses;
 
+pub(crate) use beats::stream_definitions;
 pub(crate) use helpers::string_literal;
 pub(crate) use numbers::type_name;
 
 use nestfuse_target::TargetName;
 
-use crate::{
-    Interface,
-    design::{Array, Element, HlsDesign, Parameter, Role, Signature},
-};
+use crate::design::{Array, Element, Form, HlsDesign, Parameter, Role, Signature};
 use body::Printer;
 pub use helpers::CPP_HELPERS;
+use helpers::Helpers;
 
 /// The C++ in one file.
-pub fn emit_cpp(design: &HlsDesign, target: TargetName, interface: Interface) -> String {
-    source(design, target, interface, &type_definitions(&design.signature))
+pub fn emit_cpp(design: &HlsDesign, target: TargetName) -> String {
+    let signature = &design.signature;
+    source(design, target, &(type_definitions(signature) + &stream_definitions(signature)))
 }
 
 /// The C++ that includes its [`emit_header`] as `header`, which must be a plain name.
-pub fn emit_cpp_with_header(
-    design: &HlsDesign,
-    target: TargetName,
-    interface: Interface,
-    header: &str,
-) -> String {
-    source(design, target, interface, &format!("\n#include \"{header}\""))
+pub fn emit_cpp_with_header(design: &HlsDesign, target: TargetName, header: &str) -> String {
+    source(design, target, &format!("\n#include \"{header}\""))
 }
 
 /// The declaration of the design's function. It is C too, unless the function's types are those of C++.
 pub fn emit_header(design: &HlsDesign) -> String {
     let signature = &design.signature;
-    let mut declarations = vec![signature.head(&design.name(), &signature.parameters) + ";"];
-    declarations.extend(wrapper_head(design).map(|head| in_namespace(signature, head + ";")));
-    let declarations = match signature.is_mangled {
-        true => declarations.join("\n"),
-        false => format!(
-            "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{}\n\n#ifdef __cplusplus\n}}\n#endif",
-            declarations.join("\n")
-        ),
-    };
-    format!(
+    let hardware = signature.head(&design.name(), &signature.parameters) + ";";
+    let wrapper = wrapper_head(design).map(|head| in_namespace(signature, head + ";"));
+    let mut paragraphs = vec![format!(
         "// Written by nestfuse.\n#ifndef NF_{name}_H\n#define NF_{name}_H\n\n\
-         #include <stdbool.h>\n#include <stdint.h>{}\n\n{declarations}\n\n#endif\n",
+         #include <stdbool.h>\n#include <stdint.h>{}",
         type_definitions(signature),
         name = design.source_name(),
-    )
+    )];
+    let mut declarations = Vec::new();
+    if signature.has_streams() {
+        let (streams, linkage) = (stream_definitions(signature), linkage(signature));
+        paragraphs.push(format!("#ifdef __cplusplus{streams}\n\n{linkage}{hardware}\n#endif"));
+    } else {
+        declarations.push(hardware);
+    }
+    declarations.extend(wrapper);
+    match declarations.join("\n") {
+        none if none.is_empty() => {}
+        declarations if signature.is_mangled => paragraphs.push(declarations),
+        declarations => paragraphs.push(format!(
+            "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{declarations}\n\n#ifdef __cplusplus\n}}\n#endif"
+        )),
+    }
+    paragraphs.join("\n\n") + "\n\n#endif\n"
 }
 
-fn source(design: &HlsDesign, target: TargetName, interface: Interface, types: &str) -> String {
-    let signature = &design.signature;
-    let mut printer = Printer::new(design, signature, target);
-    let mut function = Vec::new();
-    let pragmas = printer.interface_pragmas(interface);
-    if target == TargetName::Bambu { &mut function } else { &mut printer.lines }.extend(pragmas);
-    printer.receive_ports(interface);
-    printer.nodes(&design.function.blocks[0].nodes);
-    let head = signature.head(&design.name(), &signature.parameters);
-    function.push(format!("{}{head} {{", linkage(signature)));
-    function.append(&mut printer.lines);
-    function.push("}".to_owned());
-
+fn source(design: &HlsDesign, target: TargetName, types: &str) -> String {
+    let blank = Printer::new(design, &design.signature, target);
+    let (functions, helpers) = functions(&blank);
     let math = if design.library_calls().is_empty() { "" } else { "#include <math.h>\n" };
+    let queues = match design.tasks.fifos.is_empty() || design.signature.has_streams() {
+        true => String::new(),
+        false => include(&"hls_stream.h"),
+    };
     let mut paragraphs = vec![
-        format!("// Written by nestfuse for {target}.\n{math}#include <stdint.h>{types}"),
+        format!("// Written by nestfuse for {target}.\n{math}#include <stdint.h>{queues}{types}"),
         preamble(design),
     ];
-    paragraphs.extend(printer.helpers.iter().map(|helper| helper.source().to_owned()));
+    paragraphs.extend(helpers.iter().map(|helper| helper.source().to_owned()));
     for (&value, array) in &design.arrays {
         if let Role::Global { constant, .. } = array.role {
             let (declaration, qualifier) =
-                (printer.declaration(value), if constant { "const " } else { "" });
-            let cells = initialiser(array, &printer.element(value));
+                (blank.declaration(value), if constant { "const " } else { "" });
+            let cells = initialiser(array, &blank.element(value));
             paragraphs.push(format!("static {qualifier}{declaration} = {cells};"));
         }
     }
-    paragraphs.push(function.join("\n"));
+    paragraphs.extend(functions);
     paragraphs.extend(wrapper(design));
     paragraphs.join("\n\n") + "\n"
+}
+
+/// Those of the tasks and then the design's own, and the helpers that they use.
+fn functions(blank: &Printer) -> (Vec<String>, Helpers) {
+    let Printer { design, signature, target, .. } = *blank;
+    let procedures = &design.tasks.procedures;
+    let (form, nodes) = match procedures.first() {
+        Some(top) => (top.form, &top.nodes),
+        None => (Form::Sequence, &design.function.blocks[0].nodes),
+    };
+    let (mut functions, mut helpers) = (Vec::new(), Helpers::new());
+    for procedure in tasks::callees_first(procedures, nodes) {
+        let mut printer = blank.for_function(&procedure.nodes, false);
+        functions.push(printer.task(procedure));
+        helpers.append(&mut printer.helpers);
+    }
+    let (mut printer, mut lines) = (blank.for_function(nodes, true), Vec::new());
+    let pragmas = printer.interface_pragmas();
+    if target == TargetName::Bambu { &mut lines } else { &mut printer.lines }.extend(pragmas);
+    printer.receive_ports(nodes);
+    printer.body(form, nodes);
+    let head = signature.head(&design.name(), &signature.parameters);
+    lines.push(format!("{}{head} {{", linkage(signature)));
+    lines.append(&mut printer.lines);
+    functions.push(lines.join("\n") + "\n}");
+    helpers.append(&mut printer.helpers);
+    (functions, helpers)
 }
 
 fn preamble(design: &HlsDesign) -> String {
@@ -115,12 +144,14 @@ fn linkage(signature: &Signature) -> &'static str {
 
 /// A tool has its own headers for `ap_int` and the like. Any other compiler finds ours beside the design.
 fn include(header: &&str) -> String {
-    match header.starts_with("ap_") {
-        true => format!(
-            "\n#if __has_include(<{header}>)\n#include <{header}>\n#else\n#include \"{header}\"\n#endif"
-        ),
-        false => format!("\n#include <{header}>"),
-    }
+    let unless = match *header {
+        "hls_stream.h" => " && !defined(NF_THREADS)",
+        _ if header.starts_with("ap_") => "",
+        _ => return format!("\n#include <{header}>"),
+    };
+    format!(
+        "\n#if __has_include(<{header}>){unless}\n#include <{header}>\n#else\n#include \"{header}\"\n#endif"
+    )
 }
 
 /// The headers and the structs that the parameters need, beyond `stdint.h`. Each starts a new line.
@@ -146,9 +177,9 @@ pub(crate) fn type_definitions(signature: &Signature) -> String {
 
 fn wrapper_head(design: &HlsDesign) -> Option<String> {
     let signature = &design.signature;
-    signature
-        .needs_wrapper()
-        .then(|| signature.head(&design.source_name(), signature.split_at_globals().0))
+    let as_array = |parameter: &Parameter| Parameter { stream: None, ..parameter.clone() };
+    let own: Vec<Parameter> = signature.split_at_globals().0.iter().map(as_array).collect();
+    signature.needs_wrapper().then(|| signature.head(&design.source_name(), &own))
 }
 
 fn in_namespace(signature: &Signature, text: String) -> String {
@@ -158,7 +189,7 @@ fn in_namespace(signature: &Signature, text: String) -> String {
         .rfold(text, |inner, name| format!("namespace {name} {{\n{inner}\n}}"))
 }
 
-/// Hardware is in no namespace, and takes globals through ports. This function has the source's signature.
+/// Hardware is in no namespace, and takes globals through ports and arrays through streams. This function has the source's signature.
 fn wrapper(design: &HlsDesign) -> Option<String> {
     let (signature, head) = (&design.signature, wrapper_head(design)?);
     let (own, globals) = signature.split_at_globals();
@@ -184,10 +215,32 @@ fn wrapper(design: &HlsDesign) -> Option<String> {
             parameter.name
         ));
     }
-    let returns = if signature.returned.is_some() { "return " } else { "" };
-    let call = format!("{returns}{}({})", design.name(), arguments.join(", "));
-    lines.push(in_namespace(signature, format!("{}{head} {{ {call}; }}", linkage(signature))));
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    for (parameter, argument) in signature.parameters.iter().zip(&mut arguments) {
+        if parameter.stream.is_some() {
+            let array = std::mem::replace(argument, parameter.software_stream());
+            let [filling, emptying] = parameter.through_stream(&array, &|_, _| None);
+            before.extend(filling);
+            after.extend(emptying);
+        }
+    }
+    let call = format!("{}({});", design.name(), arguments.join(", "));
+    let body = match (&signature.returned, before.is_empty()) {
+        (None, true) => format!(" {call} "),
+        (Some(_), true) => format!(" return {call} "),
+        (None, false) => indented(&[before, vec![call], after].concat()),
+        (Some(_), false) => {
+            let (call, end) =
+                (format!("const auto nf_result = {call}"), "return nf_result;".to_owned());
+            indented(&[before, vec![call], after, vec![end]].concat())
+        }
+    };
+    lines.push(in_namespace(signature, format!("{}{head} {{{body}}}", linkage(signature))));
     Some(lines.join("\n"))
+}
+
+fn indented(statements: &[String]) -> String {
+    format!("\n  {}\n", statements.join("\n  "))
 }
 
 pub(crate) fn global_declaration(parameter: &Parameter) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nestfuse_program::{Interface, ValueId};
+use nestfuse_program::{Node, Protocol, ValueId, walk};
 use nestfuse_target::TargetName;
 
 use super::{
@@ -26,7 +26,9 @@ impl Parameter {
     }
 
     pub fn qualified_type(&self) -> String {
-        format!("{}{}", if self.is_const { "const " } else { "" }, self.type_name())
+        let qualifiers = [(self.is_const, "const "), (self.is_volatile, "volatile ")];
+        let qualifiers = qualifiers.iter().filter(|(is_set, _)| *is_set).map(|&(_, word)| word);
+        qualifiers.collect::<String>() + &self.type_name()
     }
 
     /// Whether it is an array of one cell, as a pointer to one number is.
@@ -43,7 +45,10 @@ impl Parameter {
         self.shape.iter().flatten().product()
     }
 
-    fn declaration(&self) -> String {
+    pub fn declaration(&self) -> String {
+        if let Some(of_type) = self.stream_type() {
+            return format!("{of_type} &{}", self.name);
+        }
         let (name, dimensions) = (&self.name, self.dimensions());
         let declarator = match (self.is_reference, dimensions.is_empty()) {
             (false, _) => format!("{name}{dimensions}"),
@@ -56,7 +61,8 @@ impl Parameter {
     /// The arguments for `nf_require_apart`.
     fn extent(&self) -> String {
         let address = if self.dimensions().is_empty() { "&" } else { "" };
-        format!("{address}{}, {} * sizeof({})", self.name, self.cells(), self.type_name())
+        let cast = if self.is_volatile { "(const void *)" } else { "" };
+        format!("{cast}{address}{}, {} * sizeof({})", self.name, self.cells(), self.type_name())
     }
 }
 
@@ -70,51 +76,113 @@ impl Signature {
         format!("{returned} {name}({list})")
     }
 
-    fn parameter_of(&self, port: ValueId) -> Option<&Parameter> {
+    pub fn parameter_of(&self, port: ValueId) -> Option<&Parameter> {
         self.parameters.iter().find(|parameter| parameter.ports().any(|own| own == port))
     }
 }
 
 impl Printer<'_> {
-    pub fn interface_pragmas(&self, interface: Interface) -> Vec<String> {
+    pub fn interface_pragmas(&self) -> Vec<String> {
         let buses = self.design.buses();
-        let pragma = |parameter: &Parameter| {
-            let port = parameter.ports().next()?;
-            let first = *buses.iter().find(|bus| bus.contains(&port))?.first()?;
-            let (name, bus) = (&parameter.name, &self.signature.parameter_of(first)?.name);
-            let cells = parameter.cells().max(1);
-            let text = match (self.target, interface) {
-                // A reference to one number is no memory.
-                (_, Interface::Memory) if parameter.dimensions().is_empty() => return None,
-                (TargetName::Vitis, Interface::Memory | Interface::Stream) => {
-                    format!("ap_memory port={name}")
-                }
-                (TargetName::Vitis, Interface::Axi) => {
-                    format!("m_axi port={name} bundle={bus} depth={cells}")
-                }
-                (TargetName::Bambu, Interface::Axi) => {
-                    format!("port={name} mode=m_axi offset=direct bundle={bus}_bus")
-                }
-                (TargetName::Bambu | TargetName::Cpu, _) => return None,
-            };
-            Some(format!("#pragma HLS interface {text}"))
-        };
-        self.signature.parameters.iter().filter_map(pragma).collect()
+        let modes = self.signature.parameters.iter().filter_map(|parameter| {
+            let port = parameter.ports().next().filter(|_| parameter.shape.is_some());
+            let bus = buses.iter().find(|bus| port.is_some_and(|port| bus.contains(&port)));
+            let bus = bus.and_then(|bus| self.signature.parameter_of(*bus.first()?));
+            let protocol = port.map(|port| self.design.protocol(port));
+            match self.target {
+                TargetName::Vitis => self.vitis_mode(parameter, protocol, bus),
+                TargetName::Bambu => bambu_mode(&parameter.name, protocol?, bus),
+                TargetName::Cpu => None,
+            }
+        });
+        let has_control = self.target == TargetName::Vitis && self.design.has_control_bus();
+        let control = has_control.then(|| on_control_bus("return"));
+        modes.chain(control).map(|mode| format!("#pragma HLS interface {mode}")).collect()
     }
 
-    /// Finds each port in its parameter, and checks what the design takes for granted.
-    pub fn receive_ports(&mut self, interface: Interface) {
-        let signature = self.signature;
-        // Vitis cannot partition a bus.
-        for parameter in signature.parameters.iter().filter(|_| interface == Interface::Memory) {
-            let builds = &self.design.function.values.builds;
-            if let Some(port) = parameter.ports().find(|port| builds.contains_key(port)) {
-                self.partition(port, &parameter.name);
+    /// `protocol` is `None` for a number. `bus` is the first parameter that shares its bus.
+    fn vitis_mode(
+        &self,
+        parameter: &Parameter,
+        protocol: Option<Protocol>,
+        bus: Option<&Parameter>,
+    ) -> Option<String> {
+        let (name, has_control) = (&parameter.name, self.design.has_control_bus());
+        Some(match protocol {
+            // A reference to one number is no memory.
+            None | Some(Protocol::Memory) if parameter.dimensions().is_empty() => {
+                return has_control.then(|| on_control_bus(name));
             }
-        }
+            None | Some(Protocol::Memory) => {
+                let storage = self.design.function.values.build(parameter.ports().next()?).storage;
+                let porting = storage.porting.map(|porting| format!(" storage_type={porting}"));
+                let latency = storage.latency.map(|cycles| format!(" latency={cycles}"));
+                format!(
+                    "ap_memory port={name}{}{}",
+                    porting.unwrap_or_default(),
+                    latency.unwrap_or_default()
+                )
+            }
+            Some(Protocol::Axi) => {
+                let offset = if has_control { " offset=slave" } else { "" };
+                format!(
+                    "m_axi port={name} bundle={} depth={}{offset}",
+                    bus?.name,
+                    parameter.cells().max(1)
+                )
+            }
+            Some(Protocol::Stream { .. }) => format!("axis port={name}"),
+            Some(Protocol::Lite) => on_control_bus(name),
+        })
+    }
+
+    /// Finds each port in its parameter, and checks what the design takes for granted. `nodes` are its own.
+    pub fn receive_ports(&mut self, nodes: &[Node]) {
+        let signature = self.signature;
+        signature.parameters.iter().for_each(|parameter| self.partition_port(parameter));
         self.require_apart();
         for parameter in signature.all() {
-            parameter.fields.iter().for_each(|field| self.receive(parameter, field));
+            let is_array = |field: &&Field| self.array_of(field).is_some();
+            let numbers: Vec<&Field> =
+                parameter.fields.iter().filter(|field| !is_array(field)).collect();
+            numbers.into_iter().for_each(|field| self.receive_number(parameter, field));
+            self.receive_arrays(parameter, nodes);
+        }
+    }
+
+    /// Vitis cannot partition a bus or a stream.
+    pub fn partition_port(&mut self, parameter: &Parameter) {
+        let has_banks = |port: &ValueId| {
+            self.design.function.values.builds.contains_key(port)
+                && matches!(self.design.protocol(*port), Protocol::Memory | Protocol::Lite)
+        };
+        if let Some(port) = parameter.ports().find(has_banks) {
+            self.partition(port, &parameter.name);
+        }
+    }
+
+    fn array_of(&self, field: &Field) -> Option<ValueId> {
+        match field.content {
+            Content::Port(port) if self.design.arrays.contains_key(&port) => Some(port),
+            _ => None,
+        }
+    }
+
+    /// Finds those of a parameter's arrays that `nodes` access.
+    pub fn receive_arrays(&mut self, parameter: &Parameter, nodes: &[Node]) {
+        let mut accessed = BTreeSet::new();
+        walk(nodes, &mut |node| accessed.extend(node.operands().into_iter().copied()));
+        for field in &parameter.fields {
+            if let Some(port) = self.array_of(field).filter(|port| accessed.contains(port)) {
+                let base = self.base(parameter, port);
+                self.places.insert(
+                    port,
+                    Place { base, member: field.suffix(), element: field.element.clone() },
+                );
+            }
+        }
+        if parameter.ports().any(|port| accessed.contains(&port)) {
+            self.open_stream(parameter);
         }
     }
 
@@ -124,6 +192,8 @@ impl Printer<'_> {
             if let [Some(one), Some(other)] =
                 pair.ports.map(|port| self.signature.parameter_of(port))
                 && one.name != other.name
+                && one.stream.is_none()
+                && other.stream.is_none()
                 && checked.insert((&one.name, &other.name))
             {
                 self.helpers.insert(Helper::RequireApart);
@@ -137,7 +207,7 @@ impl Printer<'_> {
         }
     }
 
-    fn receive(&mut self, parameter: &Parameter, field: &Field) {
+    fn receive_number(&mut self, parameter: &Parameter, field: &Field) {
         let (element, member) = (field.element.clone(), field.suffix());
         let place = format!("{}{member}", parameter.name);
         match field.content {
@@ -147,10 +217,6 @@ impl Printer<'_> {
                 let message = format!("this design was made for {place} = {size}");
                 let statement = assertion(&test.text, &message, &mut self.helpers);
                 self.line(statement);
-            }
-            Content::Port(port) if self.design.arrays.contains_key(&port) => {
-                let base = self.base(parameter, port);
-                self.places.insert(port, Place { base, member, element });
             }
             Content::Port(port) => {
                 let mut term = element.read(&place, true);
@@ -168,6 +234,7 @@ impl Printer<'_> {
         let (name, rank) = (&parameter.name, self.design.arrays[&port].shape.len());
         let declared_rank = parameter.shape.as_ref().map_or(0, Vec::len);
         match (parameter.is_pointer(), rank) {
+            _ if parameter.stream.is_some() => name.clone(),
             (true, 0) => format!("{name}[0]"),
             _ if rank == declared_rank || parameter.is_pointer() => name.clone(),
             // The design sees it through a view, and so as flat.
@@ -179,5 +246,20 @@ impl Printer<'_> {
                 cells
             }
         }
+    }
+}
+
+fn on_control_bus(name: &str) -> String {
+    format!("s_axilite port={name} bundle=control")
+}
+
+/// Bambu has no control bus, so a table is a plain memory.
+fn bambu_mode(name: &str, protocol: Protocol, bus: Option<&Parameter>) -> Option<String> {
+    match protocol {
+        Protocol::Axi => {
+            Some(format!("port={name} mode=m_axi offset=direct bundle={}_bus", bus?.name))
+        }
+        Protocol::Stream { .. } => Some(format!("port={name} mode=axis")),
+        Protocol::Memory | Protocol::Lite => None,
     }
 }

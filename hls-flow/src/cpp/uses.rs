@@ -1,16 +1,20 @@
 //! Which values are used just once, in the block that defines them.
 
-use nestfuse_program::{Function, Kind, Node, Opcode, ValueId};
+use nestfuse_program::{Kind, Node, Opcode, ValueId, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::numbers::repeats_operands;
 
+pub fn count_uses(nodes: &[Node]) -> FxHashMap<ValueId, usize> {
+    let mut uses = FxHashMap::default();
+    walk(nodes, &mut |node| node.for_each_use(&mut |value| *uses.entry(value).or_default() += 1));
+    uses
+}
+
 /// The values that have one use, which runs at most once for each time that they are defined.
-pub fn foldable_values(function: &Function) -> FxHashSet<ValueId> {
-    let mut uses = FxHashMap::<ValueId, usize>::default();
-    function.walk(&mut |node| node.for_each_use(&mut |value| *uses.entry(value).or_default() += 1));
+pub fn foldable_values(nodes: &[Node], uses: &FxHashMap<ValueId, usize>) -> FxHashSet<ValueId> {
     let mut foldable = FxHashSet::default();
-    find_near_uses(&function.blocks[0].nodes, Vec::new(), Vec::new(), &mut foldable);
+    find_near_uses(nodes, Vec::new(), Vec::new(), &mut foldable);
     foldable.retain(|value| uses.get(value) == Some(&1));
     foldable
 }

@@ -1,6 +1,7 @@
 //! One function as hardware needs it: no calls, no views, no heap, and every size a constant.
 
 mod arrays;
+mod connection;
 mod extents;
 mod floats;
 mod globals;
@@ -11,13 +12,16 @@ mod overlap;
 mod ranges;
 mod signature;
 mod sizes;
+mod tasks;
 
+pub use connection::{Connection, Stream};
 pub use floats::Promotion;
 pub use globals::{reached_globals, written_arrays};
 pub use names::{Names, source_name};
 pub use ranges::Ranges;
 pub use signature::{Content, Element, Field, Parameter, Representation, Signature};
 pub use sizes::{GivenSizes, Passed};
+pub use tasks::{Form, Procedure, Tasks};
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,6 +34,8 @@ use thiserror::Error;
 
 /// A larger local array is not kept on the stack of a host that simulates the design.
 const STACK_BYTES: i64 = 1 << 16;
+/// Nor are more of the smaller ones than this.
+const ALL_STACK_BYTES: i64 = 1 << 20;
 /// Calls are inlined, which may not go past these.
 const MAX_CALL_DEPTH: usize = 64;
 const MAX_INLINED_NODES: usize = 1_000_000;
@@ -85,6 +91,14 @@ pub struct Port<'design> {
     pub array: Option<&'design Array>,
 }
 
+/// Where a local array is kept, if not on the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Residence {
+    Static,
+    /// It is static only in software.
+    OffStack,
+}
+
 pub struct HlsDesign {
     /// Its arguments are the ports. It holds only affine nodes, numeric operations, addresses, `scf.while`,
     /// and, first, an allocation for each local array.
@@ -95,6 +109,15 @@ pub struct HlsDesign {
     scalars: BTreeMap<ValueId, usize>,
     /// The arrays of each `memref.distinct_objects` that every call runs.
     distinct: Vec<BTreeSet<ValueId>>,
+    /// How many loops and branches each local array was allocated in.
+    nestings: BTreeMap<ValueId, usize>,
+    /// Some of its loops end at sizes that the source takes as arguments.
+    has_sizes: bool,
+    /// It is connected for C++ that Vitis is to take. For any other, tasks run in sequence.
+    may_have_tasks: bool,
+    pub(crate) tasks: Tasks,
+    /// What it does otherwise than a user may expect.
+    notes: Vec<String>,
     /// The results of the signed arithmetic of C, which the source promises will not overflow.
     pub(crate) never_overflows: FxHashSet<ValueId>,
     /// Of its C++ function.
@@ -123,8 +146,12 @@ impl HlsDesign {
         names::function_name(&self.function.name)
     }
 
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.replacement_note().into_iter().chain(self.notes.iter().cloned())
+    }
+
     /// Why its C++ cannot take the place of the C function that it came from, if it cannot.
-    pub fn replacement_note(&self) -> Option<String> {
+    fn replacement_note(&self) -> Option<String> {
         let (source, name) = (&self.function.name, &self.name);
         match signature::obstacle(self.spelling.prototypes.get(source)?) {
             Some(obstacle) => {
@@ -135,9 +162,11 @@ impl HlsDesign {
         }
     }
 
-    /// The headers of Vitis that its C++ includes.
-    pub fn vendor_headers(&self) -> impl Iterator<Item = &'static str> {
-        self.signature.headers().into_iter().filter(|name| name.starts_with("ap_"))
+    /// Whether its C++ includes headers of Vitis, or has tasks that can run as threads.
+    pub fn needs_headers(&self) -> bool {
+        self.signature.headers().iter().any(|name| name.starts_with("ap_"))
+            || self.signature.has_streams()
+            || !self.tasks.procedures.is_empty()
     }
 
     pub fn ports(&self) -> Vec<Port<'_>> {
@@ -180,6 +209,25 @@ impl HlsDesign {
                     || is_read_first.get(value) == Some(&true))
         };
         self.arrays.iter().filter(is_static).map(|(&value, _)| value).collect()
+    }
+
+    /// Those of the local arrays that are not on the stack. Vitis takes no static array between two tasks.
+    pub(crate) fn residences(&self) -> BTreeMap<ValueId, Residence> {
+        let (statics, mut stacked) = (self.static_locals(), 0);
+        let residence = |(&value, array): (&ValueId, &Array)| {
+            if self.tasks.ping_pongs.contains(&value) && !array.shape.is_empty() {
+                return Some((value, Residence::OffStack));
+            } else if statics.contains(&value) && !self.tasks.ping_pongs.contains(&value) {
+                return Some((value, Residence::Static));
+            }
+            stacked += array.bytes();
+            (stacked > ALL_STACK_BYTES).then_some((value, Residence::OffStack))
+        };
+        self.arrays
+            .iter()
+            .filter(|(_, array)| array.role == Role::Local)
+            .filter_map(residence)
+            .collect()
     }
 
     /// The `math` library functions that it calls.

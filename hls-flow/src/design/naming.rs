@@ -1,5 +1,7 @@
 //! Gives a design's function, ports and arrays their names, and the function its signature.
 
+use std::collections::BTreeMap;
+
 use nestfuse_program::{Function, Module, Prototype, Type};
 
 use super::{
@@ -22,6 +24,7 @@ impl HlsDesign {
         let prototype = module.spelling.prototypes.get(&top.name);
         let mut names = self.names_in_use(prototype);
         let ports = self.function.arguments().to_vec();
+        let mut renamed = BTreeMap::new();
         let others = self.arrays.keys().filter(|array| !ports.contains(array));
         for value in ports.iter().chain(others).copied().collect::<Vec<_>>() {
             let own = source_name(&self.function.values, value);
@@ -32,8 +35,17 @@ impl HlsDesign {
                 Role::Local => names.fresh(own.unwrap_or("buffer")),
                 Role::Shared(_) | Role::Global { .. } => names.global(own.unwrap_or("table")),
             };
+            let claimed = match self.arrays.get(&value).map(|array| &array.role) {
+                Some(&Role::Argument(position)) => top.values.name(top.arguments()[position]),
+                _ => self.function.values.name(value),
+            };
+            renamed.extend(claimed.map(|claimed| (claimed.to_owned(), name.clone())));
             self.function.values.set_name(value, name.as_str());
             self.arrays.entry(value).and_modify(|array| array.name = name);
+        }
+        for claim in self.function.values.independence.values_mut().flatten() {
+            let name = claim.array.take();
+            claim.array = name.map(|name| renamed.get(&name).cloned().unwrap_or(name));
         }
         let kept = prototype.filter(|prototype| obstacle(prototype).is_none());
         self.signature = match kept {

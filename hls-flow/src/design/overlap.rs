@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nestfuse_program::{Separation, ValueId};
+use nestfuse_program::{Protocol, Separation, ValueId};
 
 use super::{HlsDesign, Role, globals::written_arrays};
 
@@ -47,12 +47,15 @@ impl HlsDesign {
             || self.distinct.iter().any(|group| ports.iter().all(|port| group.contains(port)))
     }
 
-    /// The array ports in groups, so that two which may overlap are in the same one. A tool keeps the
+    /// The ports in the shared memory in groups, so that two which may overlap are in the same one. A tool keeps the
     /// order of accesses only within one bus.
     pub fn buses(&self) -> Vec<BTreeSet<ValueId>> {
-        let ports = self.function.arguments().iter().filter(|port| self.arrays.contains_key(port));
+        let is_on_bus = |port: ValueId| self.protocol(port) == Protocol::Axi;
+        let ports = self.function.arguments().iter().filter(|&&port| is_on_bus(port));
         let mut buses: Vec<BTreeSet<ValueId>> = ports.map(|&port| [port].into()).collect();
-        for pair in self.port_pairs().iter().filter(|pair| !pair.must_be_apart) {
+        let may_overlap =
+            |pair: &&PortPair| !pair.must_be_apart && pair.ports.into_iter().all(is_on_bus);
+        for pair in self.port_pairs().iter().filter(may_overlap) {
             let joined =
                 buses.extract_if(.., |bus| pair.ports.iter().any(|port| bus.contains(port)));
             let joined = joined.flatten().collect();

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use nestfuse_program::{CType, Function, Module, Prototype, Type, ValueId};
 
 use super::{
-    Array, HlsDesign, MAX_REPEATED_CELLS, Passed, Port, Role, Unsupported,
+    Array, HlsDesign, MAX_REPEATED_CELLS, Passed, Port, Role, Stream, Unsupported,
     names::{Names, argument_name},
 };
 
@@ -16,6 +16,8 @@ use super::{
 pub struct Signature {
     /// It has C++'s linkage, and not C's.
     pub is_mangled: bool,
+    /// It is that of a function in C or C++, which software may call.
+    pub is_declared: bool,
     pub parameters: Vec<Parameter>,
     pub returned: Option<Parameter>,
     /// One for each of the last parameters, which the source had as globals: its definition, if that is here.
@@ -31,6 +33,9 @@ pub struct Parameter {
     pub structure: Option<String>,
     pub is_const: bool,
     pub is_reference: bool,
+    /// It is a stream for Bambu, to which each access is a transfer.
+    pub is_volatile: bool,
+    pub stream: Option<Stream>,
     /// `None` for a number.
     pub shape: Option<Vec<i64>>,
     /// The members of the struct, or else the one number in each cell.
@@ -93,6 +98,10 @@ impl Element {
     pub fn is_unsigned(&self) -> bool {
         use Representation::{ApFixed, ApUint, Unsigned};
         matches!(self.representation, Unsigned | ApUint | ApFixed)
+    }
+
+    pub fn bits(&self) -> i64 {
+        self.of_type.bits().unwrap_or(64).into()
     }
 
     /// Whether it is an object of a class, whose bytes are the class's affair.
@@ -159,6 +168,8 @@ impl Parameter {
             structure: None,
             is_const: false,
             is_reference: false,
+            is_volatile: false,
+            stream: None,
             shape,
             fields: vec![field],
         }
@@ -178,6 +189,11 @@ impl Parameter {
             (self.is_const, self.is_reference) = (*is_const, *is_reference);
         }
         Ok(self)
+    }
+
+    /// Whether its cells are structs or classes, whose numbers software copies one by one.
+    pub fn is_staged(&self) -> bool {
+        self.structure.is_some() || self.fields[0].element.is_class()
     }
 
     pub fn ports(&self) -> impl Iterator<Item = ValueId> {
@@ -225,6 +241,7 @@ impl Signature {
             prototype.namespace.split_terminator("::").map(|name| Names::default().fresh(name));
         let mut signature = Self {
             is_mangled: prototype.is_mangled,
+            is_declared: true,
             namespace: namespace.collect(),
             ..Self::default()
         };
@@ -306,7 +323,13 @@ impl Signature {
 
     /// Whether software needs a second function, to call the hardware as it called the source.
     pub fn needs_wrapper(&self) -> bool {
-        !self.globals.is_empty() || !self.namespace.is_empty()
+        !self.globals.is_empty()
+            || !self.namespace.is_empty()
+            || self.is_declared && self.has_streams()
+    }
+
+    pub fn has_streams(&self) -> bool {
+        self.parameters.iter().any(|parameter| parameter.stream.is_some())
     }
 
     /// The parameters, then what is returned.

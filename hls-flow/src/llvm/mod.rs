@@ -27,10 +27,7 @@ use nestfuse_target::TargetName;
 use rustc_hash::FxHashMap;
 use thiserror::Error;
 
-use crate::{
-    Interface,
-    design::{Array, HlsDesign, Role, storage_bits},
-};
+use crate::design::{Array, HlsDesign, Role, storage_bits};
 
 #[derive(Debug, Error)]
 pub enum LlvmError {
@@ -59,7 +56,7 @@ struct Builder<'a, 'c> {
 /// Stack slots for values that change along the control flow.
 type Slots<'c> = Vec<(PointerValue<'c>, BasicTypeEnum<'c>)>;
 
-pub fn emit_llvm(design: &HlsDesign, target: TargetName, interface: Interface) -> Result<String> {
+pub fn emit_llvm(design: &HlsDesign, target: TargetName) -> Result<String> {
     let context = Context::create();
     let (module, ports) = (context.create_module("nestfuse"), design.ports());
     let function = declare(&module, &context, design);
@@ -67,7 +64,7 @@ pub fn emit_llvm(design: &HlsDesign, target: TargetName, interface: Interface) -
         &context,
         function,
         design,
-        target != TargetName::Cpu && interface == Interface::Memory,
+        target != TargetName::Cpu && design.buses().is_empty(),
     );
     let (ir, slots, values) =
         (context.create_builder(), context.create_builder(), FxHashMap::default());

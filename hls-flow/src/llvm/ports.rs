@@ -1,27 +1,27 @@
 //! The description of a design's ports that Bambu needs beside LLVM IR, where arrays have no size.
 
 use minijinja::{Environment, context};
+use nestfuse_program::Protocol;
 
 use crate::{
-    Interface,
     cpp::type_name,
     design::{HlsDesign, storage_bits},
 };
 
 /// For `--architecture-xml`. Bambu calls the parameters of LLVM IR P0, P1 and so on.
-pub fn port_description(design: &HlsDesign, interface: Interface) -> String {
+pub fn port_description(design: &HlsDesign) -> String {
     let mut described = Vec::new();
     let ports = design.ports();
-    let buses = if interface == Interface::Axi { design.buses() } else { Vec::new() };
+    let buses = design.buses();
     for (index, port) in ports.iter().enumerate() {
         let bus = buses.iter().find(|bus| bus.contains(&port.value));
         let bundle = bus
             .and_then(|bus| ports.iter().position(|other| bus.contains(&other.value)))
             .unwrap_or(index);
-        let mode = match (port.array, interface) {
+        let mode = match (port.array, design.protocol(port.value)) {
             (None, _) => "default",
-            (Some(_), Interface::Memory | Interface::Stream) => "array",
-            (Some(_), Interface::Axi) => "m_axi",
+            (Some(_), Protocol::Axi) => "m_axi",
+            (Some(_), _) => "array",
         };
         let builtin = match type_name(port.element).as_str() {
             "int8_t" => "signed char".to_owned(),

@@ -1,10 +1,10 @@
 //! The part of a testbench that knows the design's signature: each port's memory, and the call.
 //!
 //! A port of a built-in type is passed as it is. A struct or a class is staged: its numbers are copied
-//! in before each call, and out after it.
+//! in before each call, and out after it. A stream is then filled from that memory, or emptied into it.
 
 use crate::{
-    cpp::{dimensions, global_declaration, type_definitions},
+    cpp::{dimensions, global_declaration, stream_definitions, type_definitions},
     design::{Array, Content, Element, HlsDesign, Parameter, Signature},
 };
 
@@ -20,10 +20,6 @@ pub fn memory_name(array: &Array) -> String {
     format!("nf_port_{}", array.name)
 }
 
-fn is_staged(parameter: &Parameter) -> bool {
-    parameter.structure.is_some() || parameter.fields[0].element.is_class()
-}
-
 /// One number is kept as an array of one.
 fn storage(parameter: &Parameter, name: &str) -> String {
     let shape = parameter.shape.as_deref().filter(|shape| !shape.is_empty()).unwrap_or(&[1]);
@@ -34,7 +30,8 @@ impl Harness<'_> {
     pub fn prototype(&self) -> String {
         let linkage = if self.signature.is_mangled { "" } else { "NF_EXTERN " };
         let head = self.signature.head(&self.design.name(), &self.signature.parameters);
-        let mut lines = vec![type_definitions(self.signature), format!("{linkage}{head};")];
+        let types = type_definitions(self.signature) + &stream_definitions(self.signature);
+        let mut lines = vec![types, format!("{linkage}{head};")];
         // The design's file refers to these, and leaves them for another to define.
         let globals = self.signature.split_at_globals().1.iter().zip(&self.signature.globals);
         for (parameter, _) in globals.filter(|(_, definition)| definition.is_none()) {
@@ -54,7 +51,7 @@ impl Harness<'_> {
 
     /// What is passed for a parameter, unless it is a size.
     fn variable(&self, parameter: &Parameter) -> Option<String> {
-        match is_staged(parameter) {
+        match parameter.is_staged() {
             true => Some(format!("nf_staged_{}", parameter.name)),
             false => self.memory(parameter.fields[0].content),
         }
@@ -81,7 +78,9 @@ impl Harness<'_> {
     /// Tells Bambu's simulator the size of each array.
     pub fn sizes(&self) -> Vec<String> {
         let declare = |(position, parameter): (usize, &Parameter)| {
-            let name = self.variable(parameter).filter(|_| parameter.shape.is_some())?;
+            let name = self
+                .variable(parameter)
+                .filter(|_| parameter.shape.is_some() && parameter.stream.is_none())?;
             Some(format!("NF_DECLARE_SIZE({position}, sizeof {name});"))
         };
         self.signature.parameters.iter().enumerate().filter_map(declare).collect()
@@ -89,6 +88,7 @@ impl Harness<'_> {
 
     fn argument(&self, parameter: &Parameter) -> String {
         match (self.variable(parameter), parameter.fields[0].content) {
+            _ if parameter.stream.is_some() => parameter.software_stream(),
             (None, Content::Size(size)) => size.to_string(),
             (name, _) if parameter.dimensions().is_empty() => name.unwrap_or_default() + "[0]",
             (name, _) => name.unwrap_or_default(),
@@ -103,7 +103,7 @@ impl Harness<'_> {
         let result =
             returned.as_ref().map(|returned| self.argument(returned) + " = ").unwrap_or_default();
         let (mut before, mut after) = (Vec::new(), Vec::new());
-        for parameter in self.signature.all().filter(|parameter| is_staged(parameter)) {
+        for parameter in self.signature.all().filter(|parameter| parameter.is_staged()) {
             let each = format!("for (long nf_at = 0; nf_at < {}; nf_at++)", parameter.cells());
             for field in &parameter.fields {
                 let staged = format!(
@@ -127,7 +127,25 @@ impl Harness<'_> {
                 }
             }
         }
-        [before, vec![format!("{result}{}({});", self.design.name(), arguments.join(", "))], after]
-            .concat()
+        let [filling, emptying] = self.streams();
+        let call = format!("{result}{}({});", self.design.name(), arguments.join(", "));
+        [before, filling, vec![call], emptying, after].concat()
+    }
+
+    /// The statements that fill the streams before a call, and those that empty and check them after it.
+    fn streams(&self) -> [Vec<String>; 2] {
+        let check = |condition: &str, fault: &str| {
+            Some(format!(
+                "if (!({condition}) && !nf_now.failures++) printf(\"ERROR: after call %d, {fault}\\n\", nf_now.call + 1);"
+            ))
+        };
+        let (mut filling, mut emptying) = (Vec::new(), Vec::new());
+        for parameter in &self.signature.parameters {
+            let array = self.variable(parameter).unwrap_or_default();
+            let [before, after] = parameter.through_stream(&array, &check);
+            filling.extend(before);
+            emptying.extend(after);
+        }
+        [filling, emptying]
     }
 }

@@ -113,16 +113,15 @@ impl Driver for Bambu {
         testbench: Option<&Testbench>,
         settings: &Settings,
     ) -> Result<Job, LlvmError> {
-        let Settings { interface, language, .. } = settings;
+        let Settings { language, .. } = settings;
         let (mut files, bench) = match language {
-            Language::Cpp => (
-                vec![("kernel.cpp", emit_cpp(design, TargetName::Bambu, *interface))],
-                "testbench.cpp",
-            ),
+            Language::Cpp => {
+                (vec![("kernel.cpp", emit_cpp(design, TargetName::Bambu))], "testbench.cpp")
+            }
             Language::Llvm => (
                 vec![
-                    ("kernel.ll", emit_llvm(design, TargetName::Bambu, *interface)?),
-                    ("ports.xml", port_description(design, *interface)),
+                    ("kernel.ll", emit_llvm(design, TargetName::Bambu)?),
+                    ("ports.xml", port_description(design)),
                 ],
                 "testbench.c",
             ),

@@ -19,7 +19,7 @@ use std::{
 use nestfuse_target::Device;
 use thiserror::Error;
 
-use crate::{HlsDesign, Interface, Language, LlvmError, Testbench, report::Figures};
+use crate::{HlsDesign, Language, LlvmError, Testbench, report::Figures};
 use cache::Cache;
 pub use fingerprint::paths_named_by;
 use process::Ending;
@@ -48,7 +48,6 @@ fn at(path: &Path) -> impl Fn(io::Error) -> ToolError {
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub device: Device,
-    pub interface: Interface,
     pub language: Language,
     pub arguments: Vec<String>,
 }

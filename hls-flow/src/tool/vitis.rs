@@ -94,10 +94,7 @@ impl Driver for Vitis {
             &["-f", "run.tcl"]
         };
         Ok(Job {
-            files: vec![
-                ("kernel.cpp", emit_cpp(design, TargetName::Vitis, settings.interface)),
-                ("run.tcl", script),
-            ],
+            files: vec![("kernel.cpp", emit_cpp(design, TargetName::Vitis)), ("run.tcl", script)],
             arguments: start
                 .iter()
                 .map(|&word| word.to_owned())

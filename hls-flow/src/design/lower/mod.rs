@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nestfuse_program::{
     Access, ArrayBuild, Block, Branch, Carried, Condition, Expr, Function, Kind, Literal, Loop,
-    Merge, Module, Node, Origin, Type, ValueId, Values, remove_dead,
+    Merge, Module, Node, Origin, Type, ValueId, Values, remove_dead, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -40,6 +40,7 @@ struct Lowering<'a> {
     never_overflows: FxHashSet<ValueId>,
     /// How many loops and branches enclose the node in hand.
     nesting: usize,
+    nestings: BTreeMap<ValueId, usize>,
     /// The integers that are constants, and the indices that are affine in the counters.
     known: FxHashMap<ValueId, Expr>,
     calls: Vec<&'a str>,
@@ -66,6 +67,7 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<HlsD
         distinct: Vec::new(),
         never_overflows: FxHashSet::default(),
         nesting: 0,
+        nestings: BTreeMap::new(),
         known: FxHashMap::default(),
         calls: Vec::new(),
         lowered: 0,
@@ -88,7 +90,22 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<HlsD
         entry.arguments.push(frame.export(position, result, &mut entry.nodes)?);
     }
     entry.arguments.extend(all.global_ports());
-    all.finish(top, entry, scalars)?.named(module, top, &all_passed)
+    let has_sizes = all_passed.iter().any(|passed| matches!(passed, Passed::Size(_)));
+    HlsDesign { has_sizes, ..all.finish(top, entry, scalars)? }.named(module, top, &all_passed)
+}
+
+/// A load from a stream or a FIFO takes an item out, so it stays even if nothing uses its value.
+pub fn remove_dead_but_transfers(nodes: &mut Vec<Node>, values: &Values) {
+    let is_queue = |array: &ValueId| {
+        values.protocols.get(array).is_some_and(|protocol| protocol.rate().is_some())
+            || values.channels.get(array).is_some_and(|channel| !channel.is_ping_pong)
+    };
+    let mut taken = Vec::new();
+    walk(nodes, &mut |node| match &node.kind {
+        Kind::Load { result, access } if is_queue(&access.array) => taken.push(*result),
+        _ => {}
+    });
+    remove_dead(nodes, &taken);
 }
 
 impl Lowering<'_> {
@@ -108,11 +125,13 @@ impl Lowering<'_> {
         mut entry: Block,
         scalars: BTreeMap<ValueId, usize>,
     ) -> Result<HlsDesign> {
-        let Self { module, mut values, arrays, distinct, never_overflows, globals, .. } = self;
+        let Self {
+            module, mut values, arrays, distinct, never_overflows, globals, nestings, ..
+        } = self;
         globals.into_iter().for_each(|(name, window)| values.set_name(window.array, name));
         let nodes = &mut entry.nodes;
         fold_splats(nodes, &arrays.all);
-        remove_dead(nodes, &[]);
+        remove_dead_but_transfers(nodes, &values);
         let mut arrays = arrays.flatten(nodes, &mut values);
         drop_unused_globals(nodes, &mut arrays);
         let mut repeated = 0;
@@ -152,6 +171,11 @@ impl Lowering<'_> {
             arrays,
             scalars,
             distinct,
+            nestings,
+            has_sizes: false,
+            may_have_tasks: false,
+            tasks: Default::default(),
+            notes: Vec::new(),
             never_overflows,
             signature: Default::default(),
             name: String::new(),
@@ -215,6 +239,16 @@ impl<'a> Frame<'a, '_> {
         }
     }
 
+    /// Gives `array` what is asked and known of `source`.
+    fn keep_marks(&mut self, source: ValueId, array: ValueId) {
+        let (from, to) = (&self.source.values, &mut self.all.values);
+        to.builds.extend(from.builds.get(&source).map(|build| (array, build.clone())));
+        to.separate.extend(from.separate.get(&source).map(|&mark| (array, mark)));
+        to.protocols.extend(from.protocols.get(&source).map(|&protocol| (array, protocol)));
+        to.channels.extend(from.channels.get(&source).map(|&channel| (array, channel)));
+        to.cursors.extend(from.cursors.contains(&source).then_some(array));
+    }
+
     /// Notes what the source says of an operation's result, once that has been lowered.
     fn describe(&mut self, node: &Node) {
         let module = self.all.module;
@@ -226,6 +260,7 @@ impl<'a> Frame<'a, '_> {
             .and_then(|&&result| Some((result, self.bindings.get(&result)?)))
         {
             Some((source, Binding::Array(window))) if node.allocation().is_some() => {
+                self.all.nestings.insert(window.array, self.all.nesting);
                 self.keep_name(source, window.array);
             }
             Some((_, &Binding::Number(result))) if is_signed_c => {
@@ -268,14 +303,7 @@ impl<'a> Frame<'a, '_> {
             Passed::Array { element, shape } => {
                 let window = self.array(Role::Argument(position), element, shape)?;
                 let port = window.array;
-                self.all
-                    .values
-                    .builds
-                    .extend(values.builds.get(&source).map(|build| (port, build.clone())));
-                self.all
-                    .values
-                    .separate
-                    .extend(values.separate.get(&source).map(|&mark| (port, mark)));
+                self.keep_marks(source, port);
                 entry.arguments.push(port);
                 Binding::Array(window)
             }
@@ -319,6 +347,10 @@ impl<'a> Frame<'a, '_> {
                 callee.name
             ));
         }
+        let is_top = self.all.calls.is_empty();
+        let claims =
+            callee.values.independence.iter().filter(|(place, _)| is_top || place.is_some());
+        self.all.values.independence.extend(claims.map(|(&place, claims)| (place, claims.clone())));
         self.all.calls.push(&callee.name);
         let bindings = callee.arguments().iter().copied().zip(arguments).collect();
         let mut frame = Frame { all: self.all, source: callee, bindings, origin: callee.origin };
@@ -394,6 +426,7 @@ impl<'a> Frame<'a, '_> {
             step: header.step,
             carried,
             directives: header.directives,
+            sources: header.sources.clone(),
             ..Loop::new(counter, lower, upper, body)
         }))
     }

@@ -34,7 +34,13 @@ impl<'a> Frame<'a, '_> {
                 vec![operands[1].into()],
                 Vec::new(),
             );
-            let header = Loop { carried: (0..results.len()).map(carried).collect(), ..plain };
+            let directives = self.source.values.unraised_directives.get(&self.origin);
+            let header = Loop {
+                carried: (0..results.len()).map(carried).collect(),
+                directives: directives.copied().unwrap_or_default(),
+                sources: vec![self.origin],
+                ..plain
+            };
             if *opcode == Opcode::UnsignedFor {
                 return self.unsigned_loop(operation, &header, body, out);
             }
@@ -113,8 +119,7 @@ impl<'a> Frame<'a, '_> {
             }
             Opcode::Alloc | Opcode::Alloca | Opcode::GetGlobal(_) | Opcode::View(_) => {
                 let window = self.memref(operation)?;
-                let build = self.source.values.builds.get(&results[0]);
-                self.all.values.builds.extend(build.map(|build| (window.array, build.clone())));
+                self.keep_marks(results[0], window.array);
                 vec![Binding::Array(window)]
             }
             Opcode::Distinct => {
