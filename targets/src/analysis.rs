@@ -49,6 +49,8 @@ pub struct Analysis {
     pub terms: Terms,
     pub pipelines: Vec<Pipeline>,
     pub bodies: Vec<Body>,
+    /// The regions of tasks, outermost first.
+    pub regions: Vec<crate::Region>,
     pub dsp: u32,
     /// 18-kbit blocks.
     pub bram: u32,
@@ -82,6 +84,7 @@ impl Analysis {
         self.terms += &other.terms;
         self.pipelines.extend(other.pipelines);
         self.bodies.extend(other.bodies);
+        self.regions.extend(other.regions);
         self.largest_body = self.largest_body.max(other.largest_body);
         self.assumed |= other.assumed;
         self.uses = std::mem::take(&mut self.uses).exchanging(&FloatUses::default(), &other.uses);

@@ -34,6 +34,9 @@ impl Model {
         let reader = Reader { model: self, values, indices };
         let mut analysis = match self.calibration.target {
             TargetName::Bambu => bambu::analyse(reader, nodes, &profile.runs),
+            _ if crate::dataflow::has_tasks(nodes, values) => {
+                crate::dataflow::analyse(reader, nodes, sizes, effort)
+            }
             TargetName::Vitis | TargetName::Cpu => vitis::analyse(reader, nodes, &profile.runs),
         };
         analysis.assumed = profile.assumed;

@@ -138,8 +138,7 @@ impl Lowering<'_> {
             return task.clone();
         }
         self.task_count += 1;
-        let outer = self.task.as_ref().map(|outer| format!("{outer};")).unwrap_or_default();
-        format!("{outer}{function}.{}", self.task_count)
+        format!("{};{function}.{}", self.task.as_deref().unwrap_or(""), self.task_count)
     }
 
     fn inlining(&mut self, options: &mut Options) -> Applied {
