@@ -105,7 +105,7 @@ impl Estimate {
         let module = source.load(None)?;
         let recorded = module.record().map(|record| following(pass, record)).transpose()?;
         let pass = recorded.as_ref().unwrap_or(pass);
-        let mut model = Measure::model(pass)?;
+        let mut model = Measure::model(pass)?.for_written(&module);
         model.unsafe_math = self.unsafe_math;
         let of_top = |top: &Function| {
             let blank = Kernel {

@@ -106,11 +106,13 @@ impl MeasuredRuns {
         let design = HlsDesign::of(&module, flags.only_top(&source, &module)?, &flags.sizes()?)?;
         let &Row { cycles, lut, ff, area, dsp, bram, .. } = row;
         let real = Figures { cycles, lut, ff, area, dsp, bram, ..Figures::default() };
-        Ok(Sample::of(row.name(), &design, &row.model(pass)?, &real).map(|sample| Sample {
-            kernel: row.kernel.clone().unwrap_or(sample.kernel),
-            framework: row.framework.clone(),
-            ..sample
-        }))
+        Ok(Sample::of(row.name(), &design, &row.model(pass)?.for_written(&module), &real).map(
+            |sample| Sample {
+                kernel: row.kernel.clone().unwrap_or(sample.kernel),
+                framework: row.framework.clone(),
+                ..sample
+            },
+        ))
     }
 
     /// Of all the files of counts.

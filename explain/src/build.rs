@@ -161,6 +161,16 @@ impl Builder<'_> {
                 self.wording.array(origin),
                 self.text.position(origin)
             ),
+            Limit::Stream(origin) => format!(
+                "one beat a cycle of {}, as at {}",
+                self.wording.array(origin),
+                self.text.position(origin)
+            ),
+            Limit::Bus(origin) => format!(
+                "the bus of {}, as at {}",
+                self.wording.array(origin),
+                self.text.position(origin)
+            ),
             Limit::Recurrence(origin) => {
                 format!("a recurrence through {}", self.text.position(origin))
             }

@@ -34,6 +34,7 @@ mod temporaries;
 mod transfers;
 mod traverse;
 mod types;
+mod unrolled;
 mod values;
 
 pub use build::{ArrayBuild, MAX_BANKS, Medium, Partition, Porting, Storage};

@@ -14,7 +14,7 @@ pub enum Literal {
     F64(u64),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Opcode {
     Constant(Literal),
     /// A value that the program may not rely on: `llvm.mlir.undef` or `ub.poison`.
@@ -229,7 +229,7 @@ pub enum Cast {
 }
 
 /// A second name for the memory of the first operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum View {
     /// The same cells under the same subscripts.

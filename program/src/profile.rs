@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Condition, Expr, Extreme, Indices, Kind, Loop, Node, Opcode, ValueId, walk};
+use crate::{Condition, Expr, Extreme, Indices, Kind, Loop, Node, Opcode, ValueId, Values};
 
 /// Values for the sizes that are known only at run time.
 #[derive(Clone, Debug, Default)]
@@ -64,6 +64,8 @@ enum Control {
         upper: Vec<Expr>,
         step: Expr,
         steers: bool,
+        /// The iterations that its author expects, for bounds that are not known.
+        expected: Option<u64>,
     },
     Branch(Vec<Condition>),
     /// An `affine.min` or `affine.max`, which a later bound may use.
@@ -71,12 +73,20 @@ enum Control {
     /// Each body runs once; for a condition on data, that is the worst case.
     Plain {
         repeats: bool,
+        expected: Option<u64>,
     },
 }
 
 struct Skeleton {
     control: Control,
     bodies: Vec<Vec<Skeleton>>,
+}
+
+/// Makes skeletons: of all the code, or, with `values`, of the loops that an HLS tool leaves.
+#[derive(Clone, Copy)]
+struct Reducer<'a> {
+    indices: &'a Indices,
+    values: Option<&'a Values>,
 }
 
 struct Walker {
@@ -88,8 +98,24 @@ struct Walker {
 impl Profile {
     /// Walks about `effort` iterations of each nest.
     pub fn of(nodes: &[Node], indices: &Indices, sizes: &Sizes, effort: u32) -> Self {
-        let skeletons = skeletons(nodes, indices);
-        let depth = steering_depth(&skeletons).max(1);
+        Self::walk(&Reducer { indices, values: None }.skeletons(nodes), sizes, effort)
+    }
+
+    /// The same for what is left once `nestfuse.unroll` has been obeyed. A node that has no
+    /// [remaining loop](Node::is_or_holds_remaining_loop) has no bodies here, and a loop with several
+    /// [copies](Loop::copies) of its body runs that so many times less often.
+    pub fn of_remaining_loops(
+        nodes: &[Node],
+        values: &Values,
+        indices: &Indices,
+        sizes: &Sizes,
+        effort: u32,
+    ) -> Self {
+        Self::walk(&Reducer { indices, values: Some(values) }.skeletons(nodes), sizes, effort)
+    }
+
+    fn walk(skeletons: &[Skeleton], sizes: &Sizes, effort: u32) -> Self {
+        let depth = steering_depth(skeletons).max(1);
         // Past the depth that is scheduled, even the ends of each loop are too many points.
         let samples = (f64::from(effort).powf(1.0 / f64::from(depth)) as i64).max(if depth > 8 {
             1
@@ -97,8 +123,8 @@ impl Profile {
             3
         });
         let mut walker = Walker { sizes: sizes.clone(), samples, assumed: Cell::new(false) };
-        let mut runs = unrun(&skeletons);
-        walker.body(&skeletons, 1.0, &mut runs);
+        let mut runs = unrun(skeletons);
+        walker.body(skeletons, 1.0, &mut runs);
         Self { runs, assumed: walker.assumed.get() }
     }
 }
@@ -116,14 +142,6 @@ impl BodyRuns {
     }
 }
 
-fn skeletons(nodes: &[Node], indices: &Indices) -> Vec<Skeleton> {
-    let of_node = |node: &Node| {
-        let bodies = node.bodies().into_iter().map(|body| skeletons(body, indices)).collect();
-        Skeleton { control: control(node, indices), bodies }
-    };
-    nodes.iter().map(of_node).collect()
-}
-
 /// The expressions that decide how often the bodies of `node` run.
 fn steering(node: &Node, indices: &Indices) -> Vec<Expr> {
     match &node.kind {
@@ -139,30 +157,67 @@ fn steering(node: &Node, indices: &Indices) -> Vec<Expr> {
     }
 }
 
-fn control(node: &Node, indices: &Indices) -> Control {
-    let mut exprs = steering(node, indices);
-    let (lower_bounds, step) = match &node.kind {
-        Kind::For(affine) => (affine.lower.len(), affine.step.into()),
-        Kind::If(branch) => {
-            let resolved = branch.conditions.iter().zip(exprs);
-            return Control::Branch(
-                resolved.map(|(condition, expr)| Condition { expr, ..*condition }).collect(),
-            );
-        }
-        Kind::Index { result, extreme, .. } => return Control::Extreme(*result, *extreme, exprs),
-        _ => match exprs.pop() {
-            Some(step) => (1, step),
-            None => return Control::Plain { repeats: node.is_loop() },
-        },
-    };
-    let counter = *node.arguments()[0];
-    let mut steers = false;
-    walk(node.bodies()[0], &mut |inner| {
-        steers |=
-            steering(inner, indices).iter().any(|expr| expr.mentions(|value| value == counter));
-    });
-    let upper = exprs.split_off(lower_bounds);
-    Control::Loop { counter, lower: exprs, upper, step, steers }
+impl Reducer<'_> {
+    fn skeletons(self, nodes: &[Node]) -> Vec<Skeleton> {
+        let of_node = |node: &Node| {
+            let is_dropped = self.values.is_some() && !node.is_or_holds_remaining_loop();
+            if is_dropped && !matches!(node.kind, Kind::Index { .. }) {
+                let control = Control::Plain { repeats: false, expected: None };
+                return Skeleton { control, bodies: Vec::new() };
+            }
+            // An index matters only to the loops after it.
+            let is_innermost = self.values.is_some() && !node.holds_remaining_loop();
+            let of_body =
+                |body: &Vec<Node>| if is_innermost { Vec::new() } else { self.skeletons(body) };
+            let bodies: Vec<_> = node.bodies().into_iter().map(of_body).collect();
+            Skeleton { control: self.control(node, &bodies), bodies }
+        };
+        nodes.iter().map(of_node).collect()
+    }
+
+    fn control(self, node: &Node, bodies: &[Vec<Skeleton>]) -> Control {
+        let mut exprs = steering(node, self.indices);
+        let copies = self.values.and(node.as_loop()).map_or(1, Loop::copies);
+        let expected = self.values.and_then(|values| values.directives_of(node).most_trips);
+        let expected = expected.map(|trips| trips.div_ceil(copies.into()));
+        let (lower_bounds, step) = match &node.kind {
+            Kind::For(affine) => {
+                (affine.lower.len(), affine.step.saturating_mul(copies.into()).into())
+            }
+            Kind::If(branch) => {
+                let resolved = branch.conditions.iter().zip(exprs);
+                return Control::Branch(
+                    resolved.map(|(condition, expr)| Condition { expr, ..*condition }).collect(),
+                );
+            }
+            Kind::Index { result, extreme, .. } => {
+                return Control::Extreme(*result, *extreme, exprs);
+            }
+            _ => match exprs.pop() {
+                Some(step) => (1, step),
+                None => return Control::Plain { repeats: node.is_loop(), expected },
+            },
+        };
+        let counter = *node.arguments()[0];
+        let upper = exprs.split_off(lower_bounds);
+        let steers = is_steered(bodies, counter);
+        Control::Loop { counter, lower: exprs, upper, step, steers, expected }
+    }
+}
+
+fn is_steered(bodies: &[Vec<Skeleton>], counter: ValueId) -> bool {
+    let mentions = |expr: &Expr| expr.mentions(|value| value == counter);
+    bodies.iter().flatten().any(|Skeleton { control, bodies }| {
+        let is_own = match control {
+            Control::Loop { lower, upper, step, .. } => {
+                lower.iter().chain(upper).chain([step]).any(mentions)
+            }
+            Control::Branch(conditions) => conditions.iter().any(|own| mentions(&own.expr)),
+            Control::Extreme(.., exprs) => exprs.iter().any(mentions),
+            Control::Plain { .. } => false,
+        };
+        is_own || is_steered(bodies, counter)
+    })
 }
 
 fn steering_depth(skeletons: &[Skeleton]) -> u32 {
@@ -181,7 +236,7 @@ fn unrun(skeletons: &[Skeleton]) -> BodyRuns {
 
 fn holds_loop(bodies: &[Vec<Skeleton>]) -> bool {
     bodies.iter().flatten().any(|Skeleton { control, bodies }| {
-        matches!(control, Control::Loop { .. } | Control::Plain { repeats: true })
+        matches!(control, Control::Loop { .. } | Control::Plain { repeats: true, .. })
             || holds_loop(bodies)
     })
 }
@@ -208,8 +263,9 @@ impl Walker {
         runs.times += weight;
         for (Skeleton { control, bodies }, below) in skeletons.iter().zip(&mut runs.below) {
             match control {
-                Control::Plain { repeats } => {
-                    self.assumed.set(self.assumed.get() || *repeats);
+                Control::Plain { repeats, expected } => {
+                    self.assumed.set(self.assumed.get() || *repeats && expected.is_none());
+                    let weight = weight * expected.map_or(1.0, |trips| trips as f64);
                     bodies.iter().zip(below).for_each(|(body, runs)| self.body(body, weight, runs));
                 }
                 Control::Extreme(result, extreme, exprs) => {
@@ -230,14 +286,18 @@ impl Walker {
                     let side = usize::from(!holds);
                     self.body(&bodies[side], weight, &mut below[side]);
                 }
-                Control::Loop { counter, lower, upper, step, steers } => {
+                Control::Loop { counter, lower, upper, step, steers, expected } => {
+                    let was_assumed = self.assumed.replace(false);
                     let first = lower.iter().map(|bound| self.evaluate(bound)).max().unwrap_or(0);
                     let end = upper.iter().map(|bound| self.evaluate(bound)).min().unwrap_or(0);
                     let step = self.evaluate(step).max(1);
-                    let trips = end.saturating_sub(first).saturating_add(step - 1) / step;
+                    let expected = expected.filter(|_| self.assumed.get());
+                    self.assumed.set(was_assumed || self.assumed.get() && expected.is_none());
+                    let counted = end.saturating_sub(first).saturating_add(step - 1) / step;
+                    let trips = expected.map_or(counted, |trips| trips.min(1 << 32) as i64);
                     for (trip, share) in sample_trips(trips, if *steers { self.samples } else { 1 })
                     {
-                        self.sizes.set(*counter, first.saturating_add(trip * step));
+                        self.sizes.set(*counter, first.saturating_add(trip.saturating_mul(step)));
                         self.body(&bodies[0], weight * share, &mut below[0]);
                     }
                 }

@@ -11,20 +11,39 @@ use crate::{TargetName, Term, Terms, flow::Flow, resources::block_rams, unit::Un
 pub struct Pipeline {
     pub origin: Origin,
     pub trips: f64,
+    /// How often it is started.
+    pub entries: f64,
     pub interval: u32,
     pub depth: u32,
     /// Its interval times all its iterations, over all its runs.
     pub initiations: f64,
     /// The counter of its innermost loop.
     pub counter: ValueId,
+    /// Those of all its loops, outermost first, each with the copies of its body in one iteration.
+    pub counters: Vec<(ValueId, u32)>,
     /// What keeps its interval above 1.
     pub limit: Option<Limit>,
+    pub transfers: Vec<Transfer>,
+}
+
+/// A pipeline's read or write of a FIFO or a stream.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Transfer {
+    pub origin: Origin,
+    pub array: ValueId,
+    pub is_store: bool,
+    /// From the start of its iteration.
+    pub cycle: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
     /// The array of this access has too few ports.
     Ports(Origin),
+    /// The FIFO or the stream of this access moves one beat in a cycle.
+    Stream(Origin),
+    /// The bus of this access is busy, with beats or with requests that are not bursts.
+    Bus(Origin),
     /// The value of this operation is needed again before it is ready.
     Recurrence(Origin),
     /// This operation shares one unit with too many others.

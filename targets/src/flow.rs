@@ -1,4 +1,4 @@
-//! Loop-free code as a graph of tasks for functional units: what both HLS schedulers start from.
+//! Loop-free code as a graph of tasks for functional units: what the estimates for Bambu and for a processor start from.
 
 use nestfuse_program::{
     Access, Cast, Distance, Expansion, Expr, Indices, Kind, Literal, Loop, Merge, Node, Opcode,
@@ -92,20 +92,6 @@ impl Steps {
             }),
         );
         self
-    }
-
-    /// Makes the loop's counter count its iterations.
-    pub fn renumber(&mut self, affine: &Loop) {
-        let ([first], 2..) = (&affine.lower[..], affine.step) else { return };
-        let renumbered = |value: ValueId| {
-            (value == affine.counter).then(|| Expr::from(value) * affine.step + first.clone())
-        };
-        let subscripts = self
-            .0
-            .iter_mut()
-            .flat_map(|step| &mut step.task.access)
-            .flat_map(|access| &mut access.subscripts);
-        subscripts.for_each(|subscript| *subscript = subscript.substitute(&renumbered));
     }
 
     /// Both sides of each condition are taken, under guard, as predicated hardware does.
@@ -247,14 +233,6 @@ impl Piece {
         };
         statements.iter().map(piece).collect()
     }
-
-    pub fn counter(&self, at: usize) -> ValueId {
-        self.counters[at]
-    }
-
-    pub fn flow(&self) -> Flow {
-        Flow::of(&self.steps)
-    }
 }
 
 /// Whether two accesses, made at one point, are sure to name different cells.
@@ -316,10 +294,6 @@ impl Flow {
         }
         self.makers.extend(step.results.iter().map(|&result| (result, maker)));
         self.tasks.push(task);
-    }
-
-    pub fn maker(&self, value: ValueId) -> Option<usize> {
-        self.makers.get(&value).copied()
     }
 
     /// The loads and stores, each with its number.

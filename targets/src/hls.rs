@@ -1,12 +1,14 @@
 //! The estimate for one HLS target: the cost of `objective=latency`, and the figures of a report.
 
+use std::borrow::Cow;
+
 use nestfuse_program::{Indices, Node, Opcode, Profile, Sizes, Values, walk, without_unread};
 use nestfuse_schedule::model::Statement;
 
 use crate::{
-    Analysis, Anticipation, Code, Estimate, Figure, FloatUnits, Model, Objective, Pricing,
-    Resources, Setting, Target, TargetName, Term, bambu, flow::Piece, model::Reader, unit::Unit,
-    vitis,
+    Analysis, Anticipation, Code, Estimate, Figure, FloatUnits, Model, Objective, Operators,
+    Pricing, Resources, Setting, Target, TargetName, Term, bambu, flow::Piece, model::Reader,
+    unit::Unit, vitis,
 };
 
 impl Model {
@@ -19,18 +21,22 @@ impl Model {
         sizes: &Sizes,
         effort: u32,
     ) -> Analysis {
-        let unrolled = self.traits().unrolls.then(|| vitis::unrolled(nodes, values)).flatten();
-        let unrolled = unrolled
-            .as_ref()
-            .map(|(nodes, values)| (nodes, values, indices.clone().with(nodes, values)));
-        let (nodes, values, indices) = match &unrolled {
-            Some((nodes, values, indices)) => (&nodes[..], *values, indices),
-            None => (nodes, values, indices),
-        };
-        let nodes = &*without_unread(nodes, values);
+        let is_vitis = self.calibration.target != TargetName::Bambu;
+        let mut nodes = Cow::Borrowed(nodes);
+        if is_vitis && self.as_written {
+            vitis::unroll_loops(nodes.to_mut(), indices);
+        }
+        let banked = (is_vitis && self.infers_banks)
+            .then(|| vitis::with_inferred_banks(&nodes, values, indices, self));
+        let values = banked.as_ref().unwrap_or(values);
+        let nodes = &*without_unread(&nodes, values);
         let merged = (self.calibration.target == TargetName::Bambu).then(|| bambu::merged(nodes));
         let nodes = merged.as_deref().unwrap_or(nodes);
-        let profile = Profile::of(nodes, indices, sizes, effort);
+        let profile = if is_vitis {
+            Profile::of_remaining_loops(nodes, values, indices, sizes, effort)
+        } else {
+            Profile::of(nodes, indices, sizes, effort)
+        };
         let reader = Reader { model: self, values, indices };
         let mut analysis = match self.calibration.target {
             TargetName::Bambu => bambu::analyse(reader, nodes, &profile.runs),
@@ -39,15 +45,17 @@ impl Model {
             }
             TargetName::Vitis | TargetName::Cpu => vitis::analyse(reader, nodes, &profile.runs),
         };
-        analysis.assumed = profile.assumed;
+        analysis.assumed |= profile.assumed;
         analysis.terms[Term::Design] = 1.0;
         // An array that is returned is a port.
         let exit = nodes.last().filter(|last| last.opcode() == Some(&Opcode::Return));
         let returned = exit.map(Node::operands).unwrap_or_default();
         walk(nodes, &mut |node| {
-            analysis.terms[Term::Loops] += f64::from(node.is_loop());
-            analysis.terms[Term::Registers] +=
-                node.as_loop().map_or(0, |affine| affine.carried.len()) as f64;
+            if node.is_loop() && (!is_vitis || node.stays_a_loop()) {
+                analysis.terms[Term::Loops] += 1.0;
+                analysis.terms[Term::Registers] +=
+                    node.as_loop().map_or(0, |affine| affine.carried.len()) as f64;
+            }
             if let Some(array) = node.allocation().filter(|array| !returned.contains(&array)) {
                 analysis.hold(array, values);
             }
@@ -108,6 +116,10 @@ impl Target for Model {
         Box::new(Self { anticipation, ..self.clone() })
     }
 
+    fn operators(&self) -> Option<&Operators> {
+        self.traits().pipelines.then_some(&self.operators)
+    }
+
     fn resources_of_units(&self, units: &FloatUnits) -> Resources {
         let mut analysis = Analysis { units: units.clone(), ..Analysis::default() };
         self.count_units(&mut analysis);
@@ -139,10 +151,13 @@ impl Target for Model {
         indices: &Indices,
     ) -> Box<dyn Pricing> {
         let model = self.clone();
-        let pieces = Piece::all(statements, values, indices);
         match self.calibration.target {
-            TargetName::Bambu => Box::new(bambu::Forecast::new(model, pieces)),
-            TargetName::Vitis | TargetName::Cpu => Box::new(vitis::Forecast { model, pieces }),
+            TargetName::Bambu => {
+                Box::new(bambu::Forecast::new(model, Piece::all(statements, values, indices)))
+            }
+            TargetName::Vitis | TargetName::Cpu => {
+                Box::new(vitis::Forecast::new(model, statements, values, indices))
+            }
         }
     }
 }

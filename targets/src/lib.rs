@@ -23,7 +23,7 @@ mod unit;
 mod vitis;
 
 pub use accuracy::{Accuracy, Character, DesignKind, NumberKind, Spread, Trust};
-pub use analysis::{Analysis, Body, FloatUnits, FloatUses, Limit, Pipeline};
+pub use analysis::{Analysis, Body, FloatUnits, FloatUses, Limit, Pipeline, Transfer};
 pub use calibration::{Calibration, CalibrationError, Figure, Term, Terms};
 pub use consumers::Consumer;
 pub use dataflow::{Edge, Passage, Region, TaskTimes};
@@ -34,6 +34,8 @@ pub use resources::{ResourceCaps, Resources};
 pub use setting::{Objective, Setting, TargetName};
 pub use target::{Anticipation, Arrangement, Code, Estimate, Price, Pricing, Target};
 pub use traits::{AreaMargin, Traits};
+pub use unit::Unit;
+pub use vitis::Operators;
 
 impl Setting {
     /// Without a `calibration`, the target's own is used.

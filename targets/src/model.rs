@@ -1,8 +1,8 @@
 //! What the two HLS estimates share: a calibration, a part, and the time that operators take on it.
 
-use nestfuse_program::{Indices, Interface, Values};
+use nestfuse_program::{Indices, Interface, Module, Values};
 
-use crate::{Anticipation, Calibration, Device, Family, Resources, TargetName};
+use crate::{Anticipation, Calibration, Device, Family, Operators, Resources, TargetName};
 
 /// The clock period, in ns, at which the operators' timings are stated.
 const REFERENCE_CLOCK: f64 = 10.0;
@@ -17,6 +17,11 @@ pub struct Model {
     pub interface: Interface,
     /// Vitis is free to regroup float sums.
     pub unsafe_math: bool,
+    /// Vitis has its default settings, and not those of nestfuse's scripts: it pipelines and unrolls by itself.
+    pub as_written: bool,
+    /// Vitis gives local arrays the banks that their pipelines need, as it does by default.
+    pub infers_banks: bool,
+    pub(crate) operators: Operators,
     /// The cycles that it takes to do what an xc7z020 does in one cycle of the reference clock.
     pub(crate) pace: f64,
     pub(crate) capacity: Resources,
@@ -34,7 +39,7 @@ pub(crate) struct Reader<'a> {
 impl Model {
     /// Reports record it, so that the gate can tell a new estimate from a worse design. Raise it with
     /// each change that gives the same design other figures.
-    pub const REVISION: u32 = 2;
+    pub const REVISION: u32 = 3;
 
     pub fn new(calibration: Calibration, device: &Device) -> Self {
         Self {
@@ -43,6 +48,9 @@ impl Model {
             clock: device.clock,
             interface: Interface::default(),
             unsafe_math: false,
+            as_written: false,
+            infers_banks: false,
+            operators: Operators::of(device),
             pace: device.part.slowness() * REFERENCE_CLOCK / device.clock,
             capacity: device.part.capacity.resources(),
             anticipation: Anticipation::default(),
@@ -57,6 +65,12 @@ impl Model {
     ) -> Option<Self> {
         (target != TargetName::Cpu)
             .then(|| Self::new(calibration.unwrap_or_else(|| Calibration::shipped(target)), device))
+    }
+
+    /// For a module that goes to Vitis as it is, under the tool's default settings, unless the pass made it.
+    pub fn for_written(self, module: &Module) -> Self {
+        let as_written = module.record().is_none();
+        Self { as_written, infers_banks: as_written, ..self }
     }
 
     /// When logic that takes `share` of the reference clock ends: in the next cycle if not in this.

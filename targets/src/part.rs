@@ -138,7 +138,7 @@ struct Suffix {
     flow: String,
 }
 
-fn read_table<Row: DeserializeOwned>(text: &str) -> Vec<Row> {
+pub(crate) fn read_table<Row: DeserializeOwned>(text: &str) -> Vec<Row> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(b'\t').comment(Some(b'#')).from_reader(text.as_bytes());
     reader.deserialize().collect::<Result<_, _>>().expect("a test reads the shipped tables")

@@ -25,13 +25,18 @@ pub enum Unit {
 
 impl Unit {
     pub fn of(operation: &Operation, known: impl Fn(ValueId) -> Option<i64>) -> Self {
+        Self::of_opcode(&operation.opcode, [0, 1].map(|at| known(*operation.operands.get(at)?)))
+    }
+
+    /// `constants` has those of the first two operands that are integer constants.
+    pub fn of_opcode(opcode: &Opcode, constants: [Option<i64>; 2]) -> Self {
         use IntegerOp::{
             AndI, CeilDivSI, CeilDivUI, DivSI, DivUI, FloorDivSI, MulI, OrI, RemSI, RemUI, ShlI,
             ShrSI, ShrUI, XorI,
         };
-        let constant = |at: usize| known(*operation.operands.get(at)?);
+        let constant = |at: usize| constants[at];
         let ones = constant(0).or(constant(1)).map(|number| number.unsigned_abs().count_ones());
-        match &operation.opcode {
+        match opcode {
             Opcode::Integer(MulI) => ones.map_or(Self::Multiply, |ones| {
                 [Self::Wire, Self::Wire, Self::Add, Self::Multiply][ones.min(3) as usize]
             }),

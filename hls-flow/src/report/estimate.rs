@@ -70,6 +70,8 @@ fn loops(analysis: &Analysis, locations: &[String]) -> Vec<LoopFigures> {
     let known = |count: f64| (!analysis.assumed).then_some(count.round() as u64);
     let cause = |limit: Limit| match limit {
         Limit::Ports(origin) => format!("the two ports of the array accessed at {}", at(origin)),
+        Limit::Stream(origin) => format!("one beat a cycle of the stream at {}", at(origin)),
+        Limit::Bus(origin) => format!("the bus of the array accessed at {}", at(origin)),
         Limit::Recurrence(origin) => format!("a recurrence through {}", at(origin)),
         Limit::Unit(origin) => format!("the one unit for operations like that at {}", at(origin)),
         Limit::Latency(origin) => format!("the chain of operations that ends at {}", at(origin)),

@@ -129,7 +129,8 @@ impl Estimator<'_> {
     }
 
     fn plain(&self, nodes: &[Node], sizes: &Sizes) -> Analysis {
-        let profile = Profile::of(nodes, self.reader.indices, sizes, self.effort);
+        let Reader { values, indices, .. } = self.reader;
+        let profile = Profile::of_remaining_loops(nodes, values, indices, sizes, self.effort);
         vitis::analyse(self.reader, nodes, &profile.runs)
     }
 
