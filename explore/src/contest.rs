@@ -196,7 +196,7 @@ impl Contest<'_, '_> {
         self.exploration.choose_sharing(&mut candidate)?;
         self.exploration.choose_flattening(&mut candidate)?;
         self.exploration.choose_pipelines(&mut candidate)?;
-        let appraisal = self.exploration.appraise(&candidate.function);
+        let appraisal = self.exploration.choose_narrowing(&mut candidate)?;
         Ok(Finalist { rank: self.exploration.budget.rank(&appraisal), candidate, appraisal })
     }
 

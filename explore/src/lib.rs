@@ -9,6 +9,7 @@ mod budget;
 mod contest;
 mod exploration;
 mod finish;
+mod narrowing;
 pub mod order;
 mod overlap;
 mod pins;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_transform::{ArrayId, Fusion, SiteId, Step, Unrolling};
+use nestfuse_transform::{ArrayId, Fusion, Narrowing, SiteId, Step, Unrolling};
 use serde::Deserialize;
 
 /// A [`Design`](nestfuse_transform::Design) with parts left out. A field that is absent is searched, and so
@@ -22,6 +22,15 @@ pub struct Pins {
     pub share_buffers: Option<bool>,
     pub flatten: BTreeMap<SiteId, bool>,
     pub pipelines: BTreeMap<SiteId, Option<u32>>,
+    pub narrowing: Option<Narrowing>,
+}
+
+impl Pins {
+    /// Whether they are a design as it was saved. A kind of choice that is newer than its file is then not made.
+    pub(crate) fn is_whole(&self) -> bool {
+        let switches = [self.distributed, self.forward, self.prune, self.share_buffers];
+        self.fusions.is_some() && switches.iter().all(Option::is_some)
+    }
 }
 
 /// The pins that ask for a change, and so must find their site. An edit to an earlier choice may take the site

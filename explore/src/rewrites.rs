@@ -18,6 +18,7 @@ pub struct Rewrites {
     pub partition_arguments: bool,
     pub unroll: bool,
     pub jam: bool,
+    pub narrow: bool,
     /// A multiple of the input's estimated area.
     pub max_area: f64,
     pub caps: ResourceCaps,
@@ -45,6 +46,7 @@ impl Rewrites {
             partition_arguments: false,
             unroll: allowed,
             jam: allowed,
+            narrow: allowed,
             max_area: 2.0,
             caps: ResourceCaps::default(),
             max_growth: 32,

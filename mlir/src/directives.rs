@@ -21,6 +21,8 @@ pub const PIPELINE: &str = "nestfuse.pipeline";
 pub const EXPECTED_INTERVAL: &str = "nestfuse.expected_ii";
 /// On a loop: the copies of its body that the tool is asked to make.
 pub const UNROLL: &str = "nestfuse.unroll";
+/// On a pipelined loop: the fewest iterations between two that depend on each other through a memory.
+pub const DISTANCE: &str = "nestfuse.distance";
 /// On an argument: the rewrite relies on its being a port, which overlaps no other port.
 pub const PORT: &str = "nestfuse.port";
 /// On an argument: the rewrite relies on `alias-args=false`, by which it overlaps nothing.
@@ -44,6 +46,7 @@ pub fn read_directives(operation: OperationRef) -> Directives {
         pipeline: positive(PIPELINE),
         expected_interval: positive(EXPECTED_INTERVAL),
         unroll: positive(UNROLL),
+        distance: positive(DISTANCE),
         no_pipeline: operation.has_attribute(tasks::NO_PIPELINE),
         flatten: operation.attribute(tasks::FLATTEN).ok().and_then(number).map(|is_on| is_on != 0),
         most_trips: tasks::read_most_trips(operation),

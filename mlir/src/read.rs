@@ -8,8 +8,8 @@ use melior::ir::{
 };
 use nestfuse_program::{
     Access, Block, Branch, Carried, Cast, Compound, Effects, Expr, Extreme, FloatPredicate,
-    Function, IntegerPredicate, Kind, Loop, Merge, Node, Opcode, Operation, Origin, Rounding,
-    ValueId, Values,
+    Function, IntegerPredicate, Kind, Layout, Literal, Loop, Merge, Node, Opcode, Operation,
+    Origin, Rounding, Type, ValueId, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -138,6 +138,14 @@ fn globals_beside<'c>(function: OperationRef<'c, 'c>) -> FxHashMap<String, Opera
         function.parent_operation().map(ir::pin_operation).into_iter().flat_map(children_of);
     let globals = members.filter(|member| name_of(*member) == "memref.global");
     globals.filter_map(|global| Some((text(global, "sym_name")?, global))).collect()
+}
+
+/// The cells of a global, if it is a constant, and small enough for any design to unroll over.
+fn table_cells(global: OperationRef, of_type: &Type) -> Option<Vec<Literal>> {
+    const MAX_BYTES: f64 = 65536.0;
+    let array = of_type.as_memref().filter(|array| array.layout == Layout::RowMajor)?;
+    (global.has_attribute("constant") && array.bytes()? <= MAX_BYTES)
+        .then(|| read_literals(global.attribute("initial_value").ok()?, &array.element))?
 }
 
 /// An operation with its values numbered.
@@ -331,7 +339,10 @@ impl<'c> Reader<'_, 'c> {
             // What is asked where the global is used outweighs what is asked of the global.
             let global =
                 self.globals.get_or_insert_with(|| globals_beside(self.function)).get(name);
-            for holder in global.copied().into_iter().chain([parts.operation]) {
+            let global = global.copied();
+            let cells = global.and_then(|global| table_cells(global, &self.values[array]));
+            self.values.tables.extend(cells.map(|cells| (array, cells.into())));
+            for holder in global.into_iter().chain([parts.operation]) {
                 self.note_build(array, holder);
             }
         }

@@ -5,7 +5,9 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use crate::{ArrayBuild, Channel, Directives, Independence, Origin, Protocol, Storage, Type};
+use crate::{
+    Access, ArrayBuild, Channel, Directives, Independence, Literal, Origin, Protocol, Storage, Type,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub u32);
@@ -18,6 +20,8 @@ pub struct Values {
     pub(crate) names: Vec<Option<Arc<str>>>,
     /// For the allocations, arguments and globals of which anything is asked.
     pub builds: BTreeMap<ValueId, ArrayBuild>,
+    /// For a constant global that is not large: its cells in row-major order, or one for all of them.
+    pub tables: BTreeMap<ValueId, Arc<[Literal]>>,
     /// The arrays that the function allocates.
     pub allocations: BTreeSet<ValueId>,
     /// The arguments that are marked as overlapping no others.
@@ -114,6 +118,18 @@ impl Values {
     /// Deals each dimension of `array` among so many banks in turn. Its storage stays.
     pub fn set_cyclic(&mut self, array: ValueId, banks: &[i64]) {
         self.builds.entry(array).or_default().partitions = ArrayBuild::cyclic(banks).partitions;
+    }
+
+    /// The cell of a constant table that `access` names, if its subscripts are constants within the table.
+    pub fn table_cell(&self, access: &Access) -> Option<Literal> {
+        let cells = self.tables.get(&access.array)?;
+        let shape = self[access.array].as_memref()?.static_shape()?;
+        let position =
+            access.subscripts.iter().zip(shape).try_fold(0, |row, (subscript, size)| {
+                let column = subscript.as_constant().filter(|column| (0..size).contains(column))?;
+                Some(row * size + column)
+            })?;
+        cells.get(position as usize).or(cells.first()).copied()
     }
 
     /// The value that [`Self::fresh`] will give next.

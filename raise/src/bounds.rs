@@ -4,6 +4,7 @@
 //! best of those found by replacing the innermost term with its limit, or by subtracting a fact that
 //! cancels it. Either only loosens the expression, so the search may stop at any step.
 
+pub use nestfuse_program::Interval;
 use nestfuse_program::{Atom, Condition, Expr, Operator, ValueId};
 use rustc_hash::FxHashMap;
 
@@ -12,54 +13,6 @@ pub const MAX_MAGNITUDE: u64 = 1 << 40;
 /// A run in which one loop has more iterations never ends.
 const MAX_ITERATIONS: i128 = 1 << 42;
 const STEPS: u32 = 128;
-
-/// Both ends are included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Interval {
-    pub least: i128,
-    pub greatest: i128,
-}
-
-impl Interval {
-    pub const INDEX: Self = Self::signed(64);
-    pub const NOT_NEGATIVE: Self = Self { least: 0, greatest: i128::MAX };
-
-    pub const fn signed(bits: u32) -> Self {
-        Self { least: -(1 << (bits - 1)), greatest: (1 << (bits - 1)) - 1 }
-    }
-
-    /// Of 64 bits, only the half that an `index` can hold.
-    pub fn unsigned(bits: u32) -> Self {
-        Self { least: 0, greatest: (1 << bits.min(63)) - 1 }
-    }
-
-    fn exactly(number: i64) -> Self {
-        Self { least: number.into(), greatest: number.into() }
-    }
-
-    pub fn contains(self, other: Self) -> bool {
-        self.least <= other.least && other.greatest <= self.greatest
-    }
-
-    fn plus(self, other: Self) -> Self {
-        let least = self.least.saturating_add(other.least);
-        Self { least, greatest: self.greatest.saturating_add(other.greatest) }
-    }
-
-    fn times(self, other: Self) -> Self {
-        // Far enough out to fit no type, and near enough for sums to stay exact.
-        const HUGE: i128 = 1 << 110;
-        let ends = [self.least, self.greatest];
-        let products =
-            ends.map(|end| [other.least, other.greatest].map(|by| end.saturating_mul(by)));
-        let corners = products.as_flattened().iter().copied();
-        let least = corners.clone().fold(i128::MAX, i128::min);
-        let greatest = corners.fold(i128::MIN, i128::max);
-        let product = Self { least, greatest };
-        let widest = Self { least: -HUGE, greatest: HUGE };
-        if widest.contains(product) { product } else { widest }
-    }
-}
 
 /// Its largest constant or factor, outside its quotients, remainders and products.
 pub fn magnitude(expr: &Expr) -> u64 {

@@ -17,6 +17,7 @@ pub enum Stage {
     Sharing,
     Flattening,
     Pipelining,
+    Narrowing,
 }
 
 /// The subject's function as `design` has it. The same two always give the same code.
@@ -37,9 +38,9 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
 }
 
 fn rewritten(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
-    use Stage::{Flattening, Partitioning, Pipelining, Sharing, Storage, Unrolling};
+    use Stage::{Flattening, Narrowing, Partitioning, Pipelining, Sharing, Storage, Unrolling};
     let mut function = fuse(subject, design)?;
-    for stage in [Storage, Unrolling, Partitioning, Sharing, Flattening, Pipelining] {
+    for stage in [Storage, Unrolling, Partitioning, Sharing, Flattening, Pipelining, Narrowing] {
         stage.apply(&mut function, subject, design)?;
     }
     clamp_symbols(&mut function, subject.function());
@@ -75,6 +76,7 @@ impl Stage {
                 )
             }
             Self::Pipelining => pipelining::apply(function, subject, design),
+            Self::Narrowing => design.narrowing.apply(function),
         }
     }
 }

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, fmt};
 use nestfuse_schedule::{account::NestId, generate::Shape};
 use serde::{Deserialize, Serialize};
 
+use crate::Narrowing;
+
 /// The fields are applied in this order. The default changes nothing, and nor does a site that is not listed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +33,9 @@ pub struct Design {
     pub flatten: BTreeMap<SiteId, bool>,
     /// For each innermost loop, the initiation interval that is asked for, if any.
     pub pipelines: BTreeMap<SiteId, Option<u32>>,
+    /// Which arithmetic is made cheaper.
+    #[serde(default)]
+    pub narrowing: Narrowing,
 }
 
 /// Nests that become one.

@@ -10,6 +10,7 @@ mod design;
 mod distribute;
 mod fence;
 mod fuse;
+mod narrow;
 mod partition;
 mod pipelining;
 mod refusal;
@@ -27,6 +28,7 @@ pub use design::{
     ArrayId, Design, Folding, Fusion, Moves, Peeling, Reach, SiteId, Step, Unrolling,
 };
 pub use fuse::CheckedFusion;
+pub use narrow::{Narrowed, Narrowing};
 pub use partition::{Partitionable, common_banks};
 pub use pipelining::note_intervals;
 pub use refusal::{Cause, Refusal};

@@ -104,6 +104,8 @@ pub enum Cause {
     NothingToFlatten,
     #[error("an initiation interval must be from 1 to {}", u16::MAX)]
     Interval,
+    #[error("`narrowing` is set, but finds no table to fold, no small factor and no spare bit")]
+    NothingToNarrow,
 }
 
 impl Refusal {

@@ -104,11 +104,12 @@ impl<'a> Printer<'a> {
             residences: design.residences(),
         };
         for (&value, array) in design.arrays.iter().filter(|(_, array)| !array.is_port()) {
-            let place = Place {
-                base: array.name.clone(),
-                member: String::new(),
-                element: printer.element(value),
-            };
+            let element = printer.element(value);
+            let may_narrow = target == TargetName::Vitis && array.role == Role::Local;
+            let narrow = element.narrowed().filter(|_| may_narrow);
+            printer.helpers.extend(narrow.is_some().then_some(Helper::NarrowType));
+            let element = narrow.unwrap_or(element);
+            let place = Place { base: array.name.clone(), member: String::new(), element };
             printer.places.insert(value, place);
         }
         printer

@@ -17,6 +17,17 @@ impl Element {
         }
     }
 
+    /// With only its own bits in synthesis, if those are fewer than a standard type has.
+    pub fn narrowed(&self) -> Option<Self> {
+        let (Integer { bits, is_unsigned }, held) = (self.reading(), self.held());
+        let sign = if is_unsigned { "u" } else { "" };
+        (bits < held.bits).then(|| Self {
+            of_type: self.of_type.clone(),
+            spelling: Some(format!("nf_narrow_type(ap_{sign}int<{bits}>, {held})")),
+            representation: Representation::Narrow { is_unsigned },
+        })
+    }
+
     fn held(&self) -> Integer {
         match self.of_type {
             Type::Integer(1) => Integer::unsigned(1),
@@ -37,9 +48,10 @@ impl Element {
             Term::primary(text, &self.of_type).prefixed(&format!("({standard})"), &self.of_type)
         };
         match self.representation {
-            Representation::Character | Representation::ApInt | Representation::ApUint => {
-                converted(place.to_owned()).holding(held, own)
-            }
+            Representation::Character
+            | Representation::Narrow { .. }
+            | Representation::ApInt
+            | Representation::ApUint => converted(place.to_owned()).holding(held, own),
             Representation::ApFixed => {
                 converted(format!("{place}.range().to_uint64()")).holding(held, own)
             }

@@ -136,7 +136,8 @@ impl<'a> Printer<'a> {
         });
         for &array in written_arrays(&affine.body).intersection(&read) {
             let claimed = values.claimed_independence(affine, array).map(|claim| claim.distance);
-            let kind = match claimed {
+            let proved = affine.directives.distance.map(|distance| Some(distance.into()));
+            let kind = match claimed.or(proved) {
                 _ if values.build(array).is_complete(&self.design.arrays[&array].shape) => continue,
                 Some(Some(distance)) => format!("RAW distance={distance} true"),
                 Some(None) => "RAW false".to_owned(),

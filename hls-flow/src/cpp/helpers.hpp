@@ -119,3 +119,11 @@ static void nf_assert(bool holds, const char *message) {
 #else
 #define nf_static static
 #endif
+
+// A memory is built only as wide as its numbers. Software holds them in a standard type.
+#ifdef __SYNTHESIS__
+#include <ap_int.h>
+#define nf_narrow_type(exact, standard) exact
+#else
+#define nf_narrow_type(exact, standard) standard
+#endif

@@ -20,6 +20,7 @@ pub enum Helper {
     OffStack,
     Tasks,
     Static,
+    NarrowType,
 }
 
 pub const CPP_HELPERS: &str = include_str!("helpers.hpp");

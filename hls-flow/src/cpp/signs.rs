@@ -37,7 +37,7 @@ pub fn unsigned_values(design: &HlsDesign, signature: &Signature) -> FxHashSet<V
     let is_unsigned = |&value: &ValueId| {
         let element = values[value].as_memref().map_or(&values[value], |array| &array.element);
         let root = signs.root(value);
-        matches!(element, Type::Integer(8 | 16 | 32 | 64))
+        matches!(element, Type::Integer(2..))
             && classes.contains(&(root, true))
             && !classes.contains(&(root, false))
     };

@@ -72,6 +72,10 @@ pub enum Representation {
     Unsigned,
     /// A `char`, whose sign differs between machines.
     Character,
+    /// A cell of a local array: an `ap_int` or an `ap_uint` in synthesis, and else a standard integer.
+    Narrow {
+        is_unsigned: bool,
+    },
     ApInt,
     ApUint,
     /// An `ap_fixed` or an `ap_ufixed`, whose bits the design sees.
@@ -96,8 +100,8 @@ impl Element {
     }
 
     pub fn is_unsigned(&self) -> bool {
-        use Representation::{ApFixed, ApUint, Unsigned};
-        matches!(self.representation, Unsigned | ApUint | ApFixed)
+        use Representation::{ApFixed, ApUint, Narrow, Unsigned};
+        matches!(self.representation, Unsigned | ApUint | ApFixed | Narrow { is_unsigned: true })
     }
 
     pub fn bits(&self) -> i64 {

@@ -24,7 +24,7 @@ use thiserror::Error;
 
 use crate::{
     builds::{read_build, write_build},
-    directives::{EXPECTED_INTERVAL, PIPELINE, UNROLL, integer},
+    directives::{DISTANCE, EXPECTED_INTERVAL, PIPELINE, UNROLL, integer},
     protocols::write_protocol,
     raw::{
         attributes, ir,
@@ -328,10 +328,24 @@ impl<'c> Writer<'_, 'c> {
 
     /// Whether `operation` is the one that was read at `origin`, with other values or other regions.
     fn stands_for(&self, origin: Origin, operation: &Operation) -> bool {
+        let is_arithmetic = matches!(
+            operation.opcode,
+            Opcode::Constant(_) | Opcode::Integer(_) | Opcode::Cast(_) | Opcode::Select
+        );
         self.operations.get(&origin).is_some_and(|read| {
             read.name == operation.name
                 && read.opcode == operation.opcode
                 && read.results.len() == operation.results.len()
+        }) && (!is_arithmetic || self.has_widths_of(self.source(origin), operation))
+    }
+
+    /// At another width, arithmetic is another operation, of which the source's flags say nothing.
+    fn has_widths_of(&self, source: OperationRef<'c, 'c>, operation: &Operation) -> bool {
+        let theirs = source.operands().chain(source.results().map(Value::from));
+        let ours = operation.operands.iter().chain(&operation.results);
+        ours.zip(theirs).all(|(&ours, theirs)| {
+            let ours = &self.values[ours];
+            !matches!(ours, Type::Integer(_)) || *ours == read_type(theirs.r#type())
         })
     }
 
@@ -398,6 +412,7 @@ impl<'c> Writer<'_, 'c> {
                 (PIPELINE, directives.pipeline),
                 (EXPECTED_INTERVAL, directives.expected_interval),
                 (UNROLL, directives.unroll),
+                (DISTANCE, directives.distance),
             ];
             for (name, count) in counts {
                 match count {

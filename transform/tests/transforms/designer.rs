@@ -7,8 +7,8 @@ use std::mem::discriminant;
 use nestfuse_program::Function;
 use nestfuse_schedule::{generate::Shape, outline::Vertex};
 use nestfuse_transform::{
-    Design, Fusion, Moves, Partitionable, Reach, Rewriter, SiteId, SiteKind, Step, Subject,
-    Unrolling, apply,
+    Design, Fusion, Moves, Narrowing, Partitionable, Reach, Rewriter, SiteId, SiteKind, Step,
+    Subject, Unrolling, apply,
 };
 
 use crate::{choices::Choices, properties::TRANSFORMS};
@@ -29,6 +29,7 @@ pub enum Transform {
     ShareBuffers,
     Flatten,
     Pipeline,
+    Narrow,
 }
 
 struct Designer<'a, 'calls> {
@@ -70,6 +71,7 @@ pub fn design(subject: &Subject, focus: Transform, choices: &mut Choices) -> Opt
     designer.unrolling();
     designer.memories();
     designer.directives();
+    designer.arithmetic();
     designer.has_focus.then_some(Design { overlap_test: is_tested, ..designer.design })
 }
 
@@ -190,6 +192,16 @@ impl Designer<'_, '_> {
         }
         if self.wants(Transform::ShareBuffers, 30) {
             self.offer(Transform::ShareBuffers, |design| design.share_buffers = true);
+        }
+    }
+
+    fn arithmetic(&mut self) {
+        if self.wants(Transform::Narrow, 20) {
+            let [tables, widths] = [(); 2].map(|()| !self.choices.percent(20));
+            let narrowing = Narrowing { tables, digits: self.choices.pick(&[3, 0, 2, 8]), widths };
+            if narrowing != Narrowing::default() {
+                self.offer(Transform::Narrow, |design| design.narrowing = narrowing);
+            }
         }
     }
 

@@ -120,7 +120,7 @@ macro_rules! files {
 
 files! {
     overlap_test distribute fuse parallel simplify unroll_taps windows replicate contract peel
-    unroll_borders hoist loads_first unroll jam partition share_buffers flatten pipeline
+    unroll_borders hoist loads_first unroll jam partition share_buffers flatten pipeline narrow
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod designer;
 mod edits;
 mod examples;
+mod filters;
 mod planted;
 mod program;
 mod properties;

@@ -60,6 +60,10 @@ impl Program {
         let ending = Mutex::new(Ok(None));
         let job = |root: Root| {
             root.all_scopes(false, &mut |scope| {
+                // A global is a scope too.
+                if scope.functions.is_empty() {
+                    return true;
+                }
                 let attempt = AssertUnwindSafe(|| self.rewrite(scope, design).err());
                 *ending.lock().unwrap() = catch_unwind(attempt);
                 true

@@ -26,6 +26,7 @@ use crate::{
         Transform::{self, *},
     },
     edits::{edited, shrunk},
+    filters,
     program::{Outcome, Program},
     stages, variant, wild,
 };
@@ -63,6 +64,7 @@ fn program(focus: Transform, choices: &mut Choices) -> Program {
             let mut chains = (0..CHAINS).map(|_| stages::program(choices));
             chains.find(|text| text.contains(part)).unwrap_or_else(|| stages::program(choices))
         }
+        None if focus == Narrow => filters::program(choices),
         None if focus == Distribute || choices.percent(50) => wild::program(choices),
         None => stages::program(choices),
     };
@@ -167,6 +169,7 @@ properties! {
     share_buffers: ShareBuffers,
     flatten: Flatten,
     pipeline: Pipeline,
+    narrow: Narrow,
 }
 
 #[test]

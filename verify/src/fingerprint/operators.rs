@@ -134,7 +134,7 @@ impl Rule {
             Operator::Cast(Cast::ExtUI | Cast::IndexUnsigned) => first.unsigned(from),
             Operator::Cast(_) => first.signed(from),
             Operator::Integer(operator) if is_defined => {
-                integers::arithmetic(operator, to, first, second)?
+                integers::arithmetic(operator, to, first, second)?.settled()
             }
             Operator::CompareIntegers(predicate) if is_defined => {
                 integers::comparison(predicate, from, first, second)

@@ -74,6 +74,12 @@ impl Term {
         (least <= most).then_some([least.into(), most.into()])
     }
 
+    /// As a constant, if it can be only one number.
+    #[inline(always)]
+    pub fn settled(self) -> Self {
+        if self.span.least == self.span.most { Self::constant(self.span.least) } else { self }
+    }
+
     #[inline(always)]
     pub fn is_within(self, lowest: i128, end: i128) -> bool {
         self.ends().is_some_and(|[least, most]| lowest <= least && most < end)
