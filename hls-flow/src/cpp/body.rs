@@ -7,7 +7,7 @@ use nestfuse_target::TargetName;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    helpers::{Helpers, assertion},
+    helpers::{Helper, Helpers, assertion},
     integers::without_overflow,
     numbers,
     signs::unsigned_values,
