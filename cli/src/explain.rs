@@ -96,8 +96,9 @@ pub fn explain(
                 refusal.describe(&Wording::new(before, &text))
             )
         };
-        let Optimised { function: after, design, account } =
+        let Optimised { function: after, design, mut account } =
             pass.optimise(before, &calls, true).map_err(refused)?;
+        account.remarks.extend(pass.filling_gain(before, &calls, &after));
         let model = model.as_ref().filter(|_| pass.options.limits.objection(before).is_none());
         Ok(Subject {
             before,

@@ -111,7 +111,7 @@ impl Pass {
         calls: &Calls,
         advises: bool,
     ) -> Result<Optimised, Refusal> {
-        let Options { setting, ref device, limits, interface, rate, seed, .. } = self.options;
+        let Options { setting, ref device, seed, .. } = self.options;
         if let Some(remark) = self.exemption(input) {
             let account = Account::remarking(vec![remark]);
             return Ok(Optimised { function: input.clone(), design: Design::default(), account });
@@ -125,9 +125,7 @@ impl Pass {
         let target = setting.build(device, self.calibration.clone());
         let random = Random { seed };
         let explorer = self.explorer(&*target, &random);
-        let subject = Subject::new(input.clone(), calls, limits, interface)
-            .at_rate(rate)
-            .reassociating(self.options.reassociate);
+        let subject = self.subject(input, calls);
 
         let Explored { design, mut account } = explorer.explore(&subject, pins)?;
         let mut function = apply(&subject, &design)?;
@@ -137,6 +135,28 @@ impl Pass {
             account.remarks.extend(explorer.marking_gain(&subject, &function));
         }
         Ok(Optimised { function, design, account })
+    }
+
+    /// What `fill` would gain for `input`, which became `optimised`. It takes a search of its own.
+    pub fn filling_gain(
+        &self,
+        input: &Function,
+        calls: &Calls,
+        optimised: &Function,
+    ) -> Option<Remark> {
+        if self.exemption(input).is_some() || self.schedules.is_some() {
+            return None;
+        }
+        let target = self.options.setting.build(&self.options.device, self.calibration.clone());
+        let random = Random { seed: self.options.seed };
+        self.explorer(&*target, &random).filling_gain(&self.subject(input, calls), optimised)
+    }
+
+    fn subject<'a>(&self, input: &Function, calls: &'a Calls) -> Subject<'a> {
+        let Options { limits, interface, rate, reassociate, .. } = self.options;
+        Subject::new(input.clone(), calls, limits, interface)
+            .at_rate(rate)
+            .reassociating(reassociate)
     }
 
     /// Why the whole function is left alone, if it is.

@@ -185,9 +185,9 @@ impl Pass {
 fn severity(kind: RemarkKind) -> Severity {
     use RemarkKind::*;
     match kind {
-        Fused | Distributed | Rewritten | Unrolled | Shrunk | Versioned => Severity::Passed,
+        Fused | Distributed | Rewritten | Unrolled | Tiled | Shrunk | Versioned => Severity::Passed,
         Modelled => Severity::Analysis,
-        NotModelled | NotFused | GaveUp | Limit | Overlap => Severity::Missed,
+        NotModelled | NotFused | GaveUp | Limit | Overlap | Unspent => Severity::Missed,
     }
 }
 

@@ -1,7 +1,7 @@
 //! An explanation as plain text.
 
 use minijinja::{Environment, Value, context};
-use nestfuse_schedule::remark::RemarkKind::{GaveUp, Limit, NotModelled, Overlap};
+use nestfuse_schedule::remark::RemarkKind::{GaveUp, Limit, NotModelled, Overlap, Unspent};
 use tabled::{
     Table,
     settings::{Padding, Style},
@@ -23,7 +23,7 @@ impl Explanation {
         templates.set_lstrip_blocks(true);
         templates.add_function("moves", moves);
         let tables: Vec<_> = self.functions.iter().map(table).collect();
-        let omissions: [&str; 4] = [NotModelled, GaveUp, Limit, Overlap].map(Into::into);
+        let omissions: [&str; 5] = [NotModelled, GaveUp, Limit, Overlap, Unspent].map(Into::into);
         let all = detail == Detail::All;
         let context = context! { tables, omissions, all, ..Value::from_serialize(self) };
         templates.render_str(include_str!("explanation.txt"), context)

@@ -24,6 +24,8 @@ pub struct Budget<'a> {
     bounds: Resources,
     area: f64,
     most_uses: i64,
+    /// What the globals take, as the input has them.
+    tables: Resources,
     input_cycles: f64,
     input_fits: bool,
     cycles: f64,
@@ -87,7 +89,7 @@ impl PartialOrd for Upgrade {
     }
 }
 
-/// The block RAMs of the globals that `function` uses, which no design changes.
+/// The block RAMs of the globals that `function` uses.
 fn tables(function: &Function) -> Resources {
     let mut names = Vec::new();
     let mut analysis = Analysis::default();
@@ -126,6 +128,7 @@ impl<'a> Budget<'a> {
             bounds: if fits_part { ceiling } else { left_of(Resources::UNLIMITED) }.max(total),
             area: target.area(total) + growth,
             most_uses: most_uses.unwrap_or(i64::MAX),
+            tables,
             input_cycles: input.cycles,
             input_fits: total.is_within(ceiling),
             cycles: input.cycles,
@@ -145,6 +148,16 @@ impl<'a> Budget<'a> {
             uses: uses.clone(),
             ..*self
         }
+    }
+
+    /// Counts against `appraisal`, which is of `function`, what the banks of its globals add.
+    pub fn charge_tables(&self, appraisal: &mut Appraisal, function: &Function) {
+        appraisal.estimate.own = appraisal.estimate.own + tables(function) - self.tables;
+    }
+
+    /// All that a whole function takes of the part, with its units and its globals.
+    pub fn taken(&self, function: &Appraisal) -> Resources {
+        self.at(function).total() + self.tables
     }
 
     fn total(&self) -> Resources {

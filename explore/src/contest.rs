@@ -74,6 +74,17 @@ impl Explorer<'_> {
     }
 }
 
+impl Exploration<'_, '_> {
+    /// Makes the choices that follow those of memory, and estimates the design.
+    pub(crate) fn finish(&self, mut candidate: Candidate) -> Result<Finalist, Refusal> {
+        self.choose_flattening(&mut candidate)?;
+        self.choose_pipelines(&mut candidate)?;
+        let mut appraisal = self.choose_narrowing(&mut candidate)?;
+        self.budget.charge_tables(&mut appraisal, &candidate.function);
+        Ok(Finalist { rank: self.budget.rank(&appraisal), candidate, appraisal })
+    }
+}
+
 impl Contest<'_, '_> {
     fn best(mut self) -> Result<Finalist, Refusal> {
         let foresight = self.exploration.explorer.foresight();
@@ -90,6 +101,9 @@ impl Contest<'_, '_> {
         } else {
             self.unscheduled(&first)?
         };
+        if self.exploration.is_tiling_pinned() {
+            return Ok(self.exploration.choose_tiling(&least)?.swap_remove(0));
+        }
         if self.exploration.is_thorough {
             self.enter(&least);
         }
@@ -98,6 +112,12 @@ impl Contest<'_, '_> {
             && !matches!(self.exploration.explorer.strategy, Strategy::AsWritten)
         {
             self.enter_alternatives(main)?;
+        }
+        if self.exploration.may_tile() {
+            match self.exploration.choose_tiling(&least) {
+                Ok(finalists) => self.finalists.extend(finalists),
+                Err(refusal) => self.refuse(refusal),
+            }
         }
         if !self.has_acceptable() {
             self.enter(&least);
@@ -194,10 +214,7 @@ impl Contest<'_, '_> {
     fn complete(&mut self, mut candidate: Candidate) -> Result<Finalist, Refusal> {
         self.exploration.choose_unrolling(&mut candidate, &mut self.unrolling_cache)?;
         self.exploration.choose_sharing(&mut candidate)?;
-        self.exploration.choose_flattening(&mut candidate)?;
-        self.exploration.choose_pipelines(&mut candidate)?;
-        let appraisal = self.exploration.choose_narrowing(&mut candidate)?;
-        Ok(Finalist { rank: self.exploration.budget.rank(&appraisal), candidate, appraisal })
+        self.exploration.finish(candidate)
     }
 
     fn has_acceptable(&self) -> bool {

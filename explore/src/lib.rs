@@ -8,6 +8,7 @@ mod appraisal;
 mod budget;
 mod contest;
 mod exploration;
+pub mod fill;
 mod finish;
 mod narrowing;
 pub mod order;

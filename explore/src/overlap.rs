@@ -97,7 +97,8 @@ impl Explorer<'_> {
             subject.limits,
             subject.interface,
         )
-        .at_rate(subject.rate);
+        .at_rate(subject.rate)
+        .reassociating(subject.reassociates);
         let then = self.best(&marked, &Pins::default()).ok()?.appraisal.cycles();
         let now = Appraisal::of_function(self.target, optimised).cycles();
         let arrays: Vec<String> = (arguments.iter().map(|position| format!("argument {position}")))

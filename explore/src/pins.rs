@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_transform::{ArrayId, Fusion, Narrowing, SiteId, Step, Unrolling};
+use nestfuse_transform::{ArrayId, Fusion, Material, Narrowing, SiteId, Step, Tiling, Unrolling};
 use serde::Deserialize;
 
 /// A [`Design`](nestfuse_transform::Design) with parts left out. A field that is absent is searched, and so
@@ -18,7 +18,10 @@ pub struct Pins {
     pub prune: Option<bool>,
     pub storage: BTreeMap<SiteId, Vec<Step>>,
     pub unrolling: BTreeMap<SiteId, Unrolling>,
+    pub tiling: Option<Vec<Tiling>>,
     pub partitions: BTreeMap<ArrayId, Vec<i64>>,
+    pub blocks: Option<BTreeMap<ArrayId, Vec<i64>>>,
+    pub media: Option<BTreeMap<ArrayId, Material>>,
     pub share_buffers: Option<bool>,
     pub flatten: BTreeMap<SiteId, bool>,
     pub pipelines: BTreeMap<SiteId, Option<u32>>,

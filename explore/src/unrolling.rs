@@ -70,6 +70,8 @@ impl Exploration<'_, '_> {
         candidate.design.partitions = demands(&self.pins.partitions, |id, banks| {
             arrays.contains_key(&id) || banks.iter().any(|&factor| factor != 1)
         });
+        candidate.design.blocks = self.pins.blocks.clone().unwrap_or_default();
+        candidate.design.media = self.pins.media.clone().unwrap_or_default();
         candidate.apply(Stage::Partitioning, self.subject)?;
         if self.traits.is_hardware {
             self.choose_factors(candidate, cache)?;
@@ -88,9 +90,12 @@ impl Exploration<'_, '_> {
         let mut arrays =
             if self.traits.has_banks { Partitionable::all(function) } else { BTreeMap::new() };
         let is_free = |id: &ArrayId| {
-            partition
-                && (partition_arguments || matches!(id, ArrayId::Local(_)))
-                && !self.pins.partitions.contains_key(id)
+            let is_open = match id {
+                ArrayId::Argument(_) => partition_arguments,
+                ArrayId::Local(_) => true,
+                ArrayId::Table(_) => !self.pins.is_whole(),
+            };
+            partition && is_open && !self.pins.partitions.contains_key(id)
         };
         let free: FxHashMap<ValueId, ArrayId> =
             arrays.iter().filter(|(id, _)| is_free(id)).map(|(&id, own)| (own.array, id)).collect();

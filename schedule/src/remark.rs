@@ -17,6 +17,10 @@ pub enum RemarkKind {
     /// Its values are kept elsewhere, or its loops have another shape.
     Rewritten,
     Unrolled,
+    /// It is a pipeline over tiles, or an array is banked for one.
+    Tiled,
+    /// The option `fill` would gain.
+    Unspent,
     /// A temporary is gone.
     Shrunk,
     /// The rewritten code runs behind a test that its arrays do not overlap.

@@ -162,7 +162,7 @@ impl Analysis {
 }
 
 /// How many of each float unit, single or double, a design has. All its loops share them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct FloatUnits(pub(crate) BTreeMap<(Unit, bool), u32>);
 
 /// How many operations each kind of float unit serves.
@@ -170,6 +170,11 @@ pub struct FloatUnits(pub(crate) BTreeMap<(Unit, bool), u32>);
 pub struct FloatUses(BTreeMap<(Unit, bool), i64>);
 
 impl FloatUnits {
+    /// One unit of each kind, with how many there are.
+    pub fn kinds(&self) -> impl Iterator<Item = (Self, u32)> {
+        self.0.iter().map(|(&kind, &count)| (Self([(kind, 1)].into()), count))
+    }
+
     /// Enough for both.
     pub fn with(mut self, other: &Self) -> Self {
         for (&kind, &count) in &other.0 {

@@ -4,7 +4,7 @@ use nestfuse_program::Function;
 
 use crate::{
     Cause, Design, Refusal, Rewriter, SiteKind, Subject, clamp::clamp_symbols, fence::unfence,
-    fuse::fuse, partition, pipelining, rewrite::share_buffers, storage, unrolling,
+    fuse::fuse, partition, pipelining, rewrite::share_buffers, storage, tile, unrolling,
 };
 
 /// What follows scheduling. Each stage finds its sites in the code that the one before it made.
@@ -12,6 +12,7 @@ use crate::{
 pub enum Stage {
     Storage,
     Unrolling,
+    Tiling,
     Partitioning,
     /// Before flattening, since a flattened array has a view, and so is no longer a temporary.
     Sharing,
@@ -38,9 +39,13 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
 }
 
 fn rewritten(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
-    use Stage::{Flattening, Narrowing, Partitioning, Pipelining, Sharing, Storage, Unrolling};
+    use Stage::{
+        Flattening, Narrowing, Partitioning, Pipelining, Sharing, Storage, Tiling, Unrolling,
+    };
     let mut function = fuse(subject, design)?;
-    for stage in [Storage, Unrolling, Partitioning, Sharing, Flattening, Pipelining, Narrowing] {
+    for stage in
+        [Storage, Unrolling, Tiling, Partitioning, Sharing, Flattening, Pipelining, Narrowing]
+    {
         stage.apply(&mut function, subject, design)?;
     }
     clamp_symbols(&mut function, subject.function());
@@ -57,11 +62,13 @@ impl Stage {
     ) -> Result<(), Refusal> {
         match self {
             Self::Unrolling if design.unrolling.is_empty() => Ok(()),
+            Self::Tiling if design.tiling.is_empty() => Ok(()),
             Self::Sharing if !design.share_buffers => Ok(()),
             Self::Flattening if design.flatten.is_empty() => Ok(()),
             Self::Pipelining if design.pipelines.is_empty() => Ok(()),
             Self::Storage => storage::apply(function, subject, design),
             Self::Unrolling => unrolling::apply(function, subject, design),
+            Self::Tiling => tile::apply(function, subject, design),
             Self::Partitioning => partition::apply(function, subject, design),
             Self::Sharing => share_buffers(function),
             Self::Flattening => {

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use nestfuse_program::Medium;
 use nestfuse_schedule::{account::NestId, generate::Shape};
 use serde::{Deserialize, Serialize};
 
-use crate::Narrowing;
+use crate::{Narrowing, Tiling};
 
 /// The fields are applied in this order. The default changes nothing, and nor does a site that is not listed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,8 +26,17 @@ pub struct Design {
     /// For each nest, where its values are kept and how its borders are written.
     pub storage: BTreeMap<SiteId, Vec<Step>>,
     pub unrolling: BTreeMap<SiteId, Unrolling>,
+    /// The pieces of nests that become wide pipelines.
+    #[serde(default)]
+    pub tiling: Vec<Tiling>,
     /// For each dimension of an array, the number of banks that take its cells in turn.
     pub partitions: BTreeMap<ArrayId, Vec<i64>>,
+    /// For each dimension that has one such bank, the number that take a run of cells each.
+    #[serde(default)]
+    pub blocks: BTreeMap<ArrayId, Vec<i64>>,
+    /// What an array is made of, where that is not left to the tool.
+    #[serde(default)]
+    pub media: BTreeMap<ArrayId, Material>,
     /// A temporary takes over the buffer of one that is dead by then.
     pub share_buffers: bool,
     /// Whether two loops of a nest that walk whole rows become one.
@@ -137,12 +147,34 @@ pub struct SiteId {
     pub copy: usize,
 }
 
-/// As `arg1`, or as `local0` for the first allocation of the code that the nests' steps have made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// As `arg1`; as `local0` for the first allocation of the code that the earlier stages have made; or as `table0`
+/// for its first `memref.get_global`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum ArrayId {
     Argument(usize),
     Local(usize),
+    Table(usize),
+}
+
+/// A medium, by its name in `nestfuse.storage`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Material(pub Medium);
+
+impl TryFrom<String> for Material {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let medium = name.parse().map(Self);
+        medium.map_err(|_| format!("`{name}` is not `registers`, `lutram`, `bram` or `uram`"))
+    }
+}
+
+impl From<Material> for String {
+    fn from(material: Material) -> Self {
+        material.0.to_string()
+    }
 }
 
 impl fmt::Display for SiteId {
@@ -159,6 +191,7 @@ impl fmt::Display for ArrayId {
         match self {
             Self::Argument(position) => write!(out, "arg{position}"),
             Self::Local(position) => write!(out, "local{position}"),
+            Self::Table(position) => write!(out, "table{position}"),
         }
     }
 }
@@ -182,6 +215,7 @@ impl TryFrom<String> for ArrayId {
     fn try_from(name: String) -> Result<Self, String> {
         let after = |prefix: &str| name.strip_prefix(prefix)?.parse().ok();
         let array = after("arg").map(Self::Argument).or_else(|| after("local").map(Self::Local));
+        let array = array.or_else(|| after("table").map(Self::Table));
         array.ok_or_else(|| format!("`{name}` is not an array such as `arg1` or `local0`"))
     }
 }

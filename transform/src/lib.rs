@@ -19,13 +19,14 @@ mod sites;
 mod storage;
 mod subject;
 mod tidy;
+mod tile;
 mod unrolling;
 mod versioning;
 
 pub use apply::{Stage, apply};
 pub use baseline::{under_vitis_defaults, without_pragmas};
 pub use design::{
-    ArrayId, Design, Folding, Fusion, Moves, Peeling, Reach, SiteId, Step, Unrolling,
+    ArrayId, Design, Folding, Fusion, Material, Moves, Peeling, Reach, SiteId, Step, Unrolling,
 };
 pub use fuse::CheckedFusion;
 pub use narrow::{Narrowed, Narrowing};
@@ -36,4 +37,7 @@ pub use rewrite::Rewriter;
 pub use sites::{Site, SiteKind};
 pub use storage::{Draft, Effect};
 pub use subject::Subject;
+pub use tile::{
+    Axis, Band, Footprint, Lineup, MAX_COPIES, MAX_PARTIAL_SUMS, Sum, Sums, Tiling, Traffic,
+};
 pub use unrolling::unrollable_trips;

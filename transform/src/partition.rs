@@ -1,16 +1,18 @@
-//! Gives arrays their banks. No code changes: the banks become an attribute.
+//! Gives arrays their banks and their media. No code changes: both become attributes.
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Function, Interface, MAX_BANKS, Origin, Protocol, Temporaries, ValueId};
+use nestfuse_program::{
+    Function, Interface, MAX_BANKS, Node, Opcode, Origin, Partition, Protocol, Temporaries, ValueId,
+};
 
 use crate::{ArrayId, Cause, Design, Refusal, Subject};
 
 /// An array whose every access is in view.
 pub struct Partitionable {
     pub array: ValueId,
-    origin: Origin,
-    shape: Vec<i64>,
+    pub origin: Origin,
+    pub shape: Vec<i64>,
     /// As it stands.
     pub banks: Vec<i64>,
 }
@@ -20,9 +22,31 @@ impl Partitionable {
         let [block] = &function.blocks[..] else { return BTreeMap::new() };
         let values = &function.values;
         let mut simple = Temporaries::outermost(function, values).0;
-        simple.append(
-            &mut Temporaries::among(block.arguments.iter().copied(), &block.nodes, &[], values).0,
-        );
+        let globals: Vec<&Node> = block
+            .nodes
+            .iter()
+            .filter(|node| matches!(node.opcode(), Some(Opcode::GetGlobal(_))))
+            .collect();
+        let given =
+            block.arguments.iter().copied().chain(globals.iter().map(|node| *node.results()[0]));
+        simple.append(&mut Temporaries::among(given, &block.nodes, &[], values).0);
+        let mut takings: BTreeMap<&str, usize> = BTreeMap::new();
+        function.walk(&mut |node| {
+            if let Some(Opcode::GetGlobal(name)) = node.opcode() {
+                *takings.entry(name).or_default() += 1;
+            }
+        });
+        // A global is built once, so it must have one name here.
+        let tables = globals.iter().enumerate().filter_map(|(position, node)| {
+            let array = *node.results()[0];
+            let is_single =
+                matches!(node.opcode(), Some(Opcode::GetGlobal(name)) if takings[&name[..]] == 1);
+            (is_single && values.tables.contains_key(&array)).then_some((
+                ArrayId::Table(position),
+                array,
+                node.origin,
+            ))
+        });
         // A bus or a stream has one port, however its array is cut.
         let has_banks = |array: &ValueId| {
             !matches!(values.protocols.get(array), Some(Protocol::Axi | Protocol::Stream { .. }))
@@ -42,7 +66,7 @@ impl Partitionable {
             (simple.contains_key(&array) && !shape.is_empty())
                 .then_some((id, Self { array, origin, shape, banks }))
         };
-        arguments.chain(locals).filter_map(described).collect()
+        arguments.chain(locals).chain(tables).filter_map(described).collect()
     }
 
     pub fn admits(&self, banks: &[i64]) -> bool {
@@ -61,18 +85,42 @@ pub fn common_banks(one: &[i64], other: &[i64]) -> Vec<i64> {
 }
 
 pub fn apply(function: &mut Function, subject: &Subject, design: &Design) -> Result<(), Refusal> {
-    let arrays =
-        if design.partitions.is_empty() { BTreeMap::new() } else { Partitionable::all(function) };
-    for (&id, banks) in &design.partitions {
-        let own = arrays.get(&id).ok_or(Cause::NotPartitionable(id).at(function.origin))?;
-        match id {
-            _ if *banks == own.banks => {}
-            ArrayId::Argument(_) if subject.interface != Interface::Memory => {
-                return Err(Cause::OnBus(id).at(own.origin));
-            }
-            _ if !own.admits(banks) => return Err(Cause::Banks(id, MAX_BANKS).at(own.origin)),
-            _ => function.values.set_cyclic(own.array, banks),
+    if design.partitions.is_empty() && design.blocks.is_empty() && design.media.is_empty() {
+        return Ok(());
+    }
+    let arrays = Partitionable::all(function);
+    let origin = function.origin;
+    let find = |id: ArrayId| arrays.get(&id).ok_or(Cause::NotPartitionable(id).at(origin));
+    let check = |id: ArrayId, own: &Partitionable, banks: &[i64]| match id {
+        ArrayId::Argument(_) if subject.interface != Interface::Memory => {
+            Err(Cause::OnBus(id).at(own.origin))
         }
+        _ if !own.admits(banks) => Err(Cause::Banks(id, MAX_BANKS).at(own.origin)),
+        _ => Ok(()),
+    };
+    for (&id, banks) in &design.partitions {
+        let own = find(id)?;
+        if *banks != own.banks {
+            check(id, own, banks)?;
+            function.values.set_cyclic(own.array, banks);
+        }
+    }
+    for (&id, blocks) in &design.blocks {
+        let own = find(id)?;
+        check(id, own, blocks)?;
+        let build = function.values.builds.entry(own.array).or_default();
+        build.partitions.resize(blocks.len(), Partition::WHOLE);
+        let cut = build.partitions.iter_mut().zip(blocks).filter(|(_, count)| **count > 1);
+        cut.for_each(|(partition, &count)| *partition = Partition::Block(count));
+        check(id, own, &function.values.banks(own.array))?;
+    }
+    for (&id, material) in &design.media {
+        let own = find(id)?;
+        if let ArrayId::Argument(_) = id {
+            return Err(Cause::External(id).at(own.origin));
+        }
+        function.values.builds.entry(own.array).or_default().storage.medium = Some(material.0);
+        check(id, own, &function.values.banks(own.array))?;
     }
     Ok(())
 }

@@ -90,6 +90,30 @@ pub enum Cause {
     #[error("jamming by {0} could make this access overtake one that it depends on")]
     Overtakes(i64),
 
+    #[error("a tiling needs a first and a last piece below {0}, and no piece may be in two")]
+    NoSuchPieces(usize),
+    #[error(
+        "its pieces are not neighbours that fit one box of loops, as a start, steps and a finish"
+    )]
+    Unalignable,
+    #[error(
+        "the tiling must order {0} loops, and give each a factor from 1 to its iterations, for at most {1} copies"
+    )]
+    TileShape(usize, i64),
+    #[error("the tiles could make this access overtake one that it depends on, or run beside it")]
+    Untileable,
+    #[error(
+        "its sums may not be regrouped that way: a float sum needs `fastmath<reassoc>` or `reassociate`, and \
+         partial sums need all lanes in one tile"
+    )]
+    NotRegroupable,
+    #[error("it has no sums that only their own lanes depend on, in loops of constant bounds")]
+    NoLocalSums,
+    #[error(
+        "`{0}` is not an argument that one box serves at that depth, and that no other array may overlap"
+    )]
+    NoBuffer(ArrayId),
+
     #[error("`{0}` is not a row-major array of static shape that is only loaded and stored")]
     NotPartitionable(ArrayId),
     #[error("`{0}` is on a bus, which has one port however the array is cut")]
@@ -98,6 +122,8 @@ pub enum Cause {
         "`{0}` needs a factor from 1 to the size of each of its dimensions, and at most {1} banks"
     )]
     Banks(ArrayId, i64),
+    #[error("`{0}` is outside the design, so its memory is not the design's to choose")]
+    External(ArrayId),
     #[error("`share_buffers` is set, but no temporary can take over the buffer of another")]
     NothingToShare,
     #[error("the nest has no two loops that walk whole rows")]

@@ -61,13 +61,17 @@ impl SiteKind {
             Self::Storage => is_nest(node) && is_plain(node, rewriter),
             Self::Unrolling => core(node).is_some() && is_plain(node, rewriter),
             Self::Flattening => node.as_loop().is_some() && is_plain(node, rewriter),
-            Self::Pipelining => node.as_loop().is_some() && !node.holds_loop() && is_open(node),
+            Self::Pipelining => {
+                node.as_loop().is_some_and(|affine| !affine.is_unrolled())
+                    && !node.holds_loop()
+                    && is_open(node)
+            }
         }
     }
 }
 
 /// Whether the rewrites can take `node`. A memref that is made in it would escape the alias analysis once copied.
-fn is_plain(node: &Node, rewriter: &Rewriter) -> bool {
+pub(crate) fn is_plain(node: &Node, rewriter: &Rewriter) -> bool {
     let mut plain = true;
     walk(from_ref(node), &mut |inner| {
         plain = plain
@@ -101,7 +105,7 @@ pub(crate) fn is_open(node: &Node) -> bool {
 }
 
 impl Around {
-    fn within(&self, node: &Node, side: usize, indices: &Indices) -> Self {
+    pub(crate) fn within(&self, node: &Node, side: usize, indices: &Indices) -> Self {
         let mut within = self.clone();
         match &node.kind {
             Kind::For(affine) => {

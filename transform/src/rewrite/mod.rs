@@ -92,7 +92,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Whether two accesses, made with the same counters, are sure to name different cells.
-    fn are_apart(&self, one: &Access, other: &Access, known: &Ranges) -> bool {
+    pub(crate) fn are_apart(&self, one: &Access, other: &Access, known: &Ranges) -> bool {
         match self.overlap(one.array, other.array) {
             Overlap::Never => true,
             Overlap::BySubscripts => one.is_apart_from(other, known),
@@ -105,13 +105,13 @@ impl<'a> Rewriter<'a> {
     }
 
     /// The type of an array's cells, if a register can hold one.
-    fn element(&self, array: ValueId) -> Option<Type> {
+    pub(crate) fn element(&self, array: ValueId) -> Option<Type> {
         let element = &self.values[array].as_memref()?.element;
         element.bits().map(|_| element.clone())
     }
 
     /// The conditions under which a cell is in its array, if the array's shape is static.
-    fn within_bounds(&self, cell: &Access) -> Option<Vec<Condition>> {
+    pub(crate) fn within_bounds(&self, cell: &Access) -> Option<Vec<Condition>> {
         let shape = self.values[cell.array].as_memref()?.static_shape()?;
         let ends = cell
             .subscripts
@@ -122,7 +122,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// A new local array, which the caller must see allocated.
-    fn array(&mut self, of_type: Type) -> ValueId {
+    pub(crate) fn array(&mut self, of_type: Type) -> ValueId {
         let array = self.values.fresh(of_type);
         self.values.allocations.insert(array);
         array
@@ -133,7 +133,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// What a register holds before it is first set.
-    fn zero(&mut self, origin: Origin, element: &Type) -> ValueId {
+    pub(crate) fn zero(&mut self, origin: Origin, element: &Type) -> ValueId {
         *self.zeros.entry(element.clone()).or_insert_with(|| {
             let zero = self.values.fresh(element.clone());
             self.entry.push(Node::zero(origin, zero, element));
@@ -142,7 +142,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Copies one cell to another where `guard` holds.
-    fn transfer(
+    pub(crate) fn transfer(
         &mut self,
         origin: Origin,
         from: Access,

@@ -1,0 +1,385 @@
+//! The price of one tiling of one band, in closed form, and the best tiling that has some factors.
+//!
+//! The interval is the larger of what the busiest bank needs, under the best banks that its array may have, and what
+//! the shortest recurrence needs. At a longer interval, float operations share units.
+
+use std::rc::Rc;
+
+use nestfuse_program::Partition;
+use nestfuse_target::Resources;
+use nestfuse_transform::{Band, Footprint, MAX_PARTIAL_SUMS, Sums, Tiling, Traffic};
+
+use super::{
+    Space,
+    memory::{Array, Holding, Home, shares, steering},
+    tariff::{Rates, Units},
+};
+
+/// The cycles from a store to a load that can see it, and those that entering and leaving a loop take.
+const TURNAROUND: f64 = 3.0;
+const ENTRY: f64 = 2.0;
+/// The cycles that a loop which copies takes to drain.
+const COPY_DEPTH: f64 = 4.0;
+/// The LUTs that bring one operation's operands to a unit that it shares.
+const SHARING_LUTS: f64 = 24.0;
+/// A float sum is regrouped only if that saves this share of a band's cycles.
+const REGROUPING: f64 = 0.005;
+/// How many orders are priced where they decide what is copied.
+const BUFFERED_ORDERS: usize = 6;
+
+/// A band, with what its prices are made from.
+pub struct Rated {
+    pub band: Rc<Band>,
+    pub rates: Rates,
+    /// For each of the band's arrays, its place among the space's.
+    pub arrays: Vec<usize>,
+    /// The orders that are tried, the plainest first.
+    pub orders: Vec<Vec<usize>>,
+}
+
+/// What keeps an interval above 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bound {
+    /// The array at this place in the band's traffic.
+    Ports(usize),
+    Recurrence,
+}
+
+pub struct Quote {
+    pub(super) rated: Rc<Rated>,
+    pub tiling: Tiling,
+    /// Over all its runs.
+    pub cycles: f64,
+    pub interval: i64,
+    pub bound: Option<Bound>,
+    /// Without its float units and its memories.
+    pub own: Resources,
+    pub(super) units: Units,
+    /// In cycles: what counts against it apart from them.
+    pub(super) handicap: f64,
+    /// For each of the band's arrays that it accesses in place.
+    pub(super) footprints: Vec<Option<Footprint>>,
+    /// Its own buffers.
+    pub(super) holdings: Vec<Holding>,
+    /// What it would add to the cost of its arrays, and to the banks of arguments, if no other band used them.
+    pub(super) alone: (Resources, f64),
+    /// The sum of its shares of all resources.
+    pub area: f64,
+}
+
+impl Quote {
+    pub fn band(&self) -> &Band {
+        &self.rated.band
+    }
+
+    pub fn copies(&self) -> i64 {
+        self.tiling.factors.iter().product()
+    }
+
+    /// Whether the tool runs it as one pipeline, beside those that share no array with it.
+    pub(super) fn is_one_pipeline(&self) -> bool {
+        let band = self.band();
+        self.tiling.buffers.is_empty()
+            && !matches!(self.tiling.sums, Sums::Partial(_))
+            && band.tile_loops(&self.tiling).skip(1).all(|axis| band.axes[axis].is_constant())
+    }
+}
+
+impl Rated {
+    /// Each order of the lanes that has one of them moved to an end, with the summed loops at each place in it.
+    pub fn orders_of(band: &Band) -> Vec<Vec<usize>> {
+        let all = 0..band.axes.len();
+        let (summed, lanes): (Vec<usize>, Vec<usize>) =
+            all.clone().partition(|&axis| band.axes[axis].is_summed);
+        let moved = |(lane, is_inner): (usize, bool)| {
+            let mut others: Vec<usize> =
+                lanes.iter().copied().filter(|&other| other != lane).collect();
+            others.insert(if is_inner { others.len() } else { 0 }, lane);
+            others
+        };
+        let ends = [true, false]
+            .into_iter()
+            .flat_map(|is_inner| lanes.iter().map(move |&lane| (lane, is_inner)));
+        let mut orders = vec![all.collect::<Vec<usize>>()];
+        for lanes in [lanes.clone()].into_iter().chain(ends.map(moved)) {
+            for place in (0..=lanes.len()).rev() {
+                let order = [&lanes[..place], &summed, &lanes[place..]].concat();
+                orders.extend((!orders.contains(&order)).then_some(order));
+            }
+        }
+        orders
+    }
+
+    /// The steps that a sum passes in one iteration, and the depth of the pipeline.
+    fn lengths(&self, tiling: &Tiling) -> (f64, f64) {
+        let steps = self.band.copies(&tiling.factors)[1] as f64;
+        let (chain, further) = match tiling.sums {
+            Sums::InOrder => (steps, steps - 1.0),
+            Sums::Tree | Sums::Partial(_) => (1.0, steps.log2().ceil()),
+        };
+        (chain, self.rates.depth + (further * self.rates.step).ceil())
+    }
+
+    fn recurrence(&self, tiling: &Tiling) -> i64 {
+        let (chain, depth) = self.lengths(tiling);
+        let latency = (chain * self.rates.step).ceil();
+        let of_sums = self.band.sum_distance(tiling).map_or(1.0, |distance| {
+            let is_scalar = self.band.sums.iter().all(|sum| sum.cell.subscripts.is_empty());
+            let is_held = distance == 1
+                && (is_scalar || tiling.local_sums && self.band.interleaved(tiling).count() == 0);
+            // A multiplexer restarts a register, and a float adder leaves no time for it.
+            let closing = if is_held { f64::from(self.rates.step > 1.0) } else { TURNAROUND };
+            (latency + closing) / distance as f64
+        });
+        let of_others =
+            self.band.flow_distance(tiling).map_or(1.0, |distance| depth / distance as f64);
+        of_sums.max(of_others).ceil().max(1.0) as i64
+    }
+
+    /// The iterations of the first `loops` of the order.
+    fn iterations(&self, tiling: &Tiling, loops: usize) -> f64 {
+        let tiles = |&axis: &usize| self.band.axes[axis].tiles(tiling.factors[axis]) as f64;
+        tiling.order[..loops].iter().map(tiles).product()
+    }
+
+    /// Of one run, without its copies.
+    fn cycles(&self, tiling: &Tiling, interval: i64) -> f64 {
+        let depth = self.lengths(tiling).1;
+        let mut iterations = self.iterations(tiling, tiling.order.len());
+        let mut closing = 0.0;
+        if let Sums::Partial(count) = tiling.sums {
+            let last = self.band.tile_loops(tiling).next_back().unwrap_or_default();
+            let tiles = self.band.axes[last].tiles(tiling.factors[last]) as f64;
+            let count = count as f64;
+            iterations *= (tiles / count).ceil() * count / tiles;
+            closing = count / 2.0 + (count.log2().ceil() + 1.0) * self.rates.step + TURNAROUND;
+        }
+        let entries = self.iterations(tiling, self.band.unflattened(tiling));
+        iterations * interval as f64 + entries * (depth + ENTRY - 1.0) + closing
+    }
+}
+
+impl Space<'_> {
+    /// The best order, sums and buffers for `factors`; `None` if no order that is tried is legal.
+    pub(super) fn best_quote(&mut self, rated: &Rc<Rated>, factors: &[i64]) -> Option<Rc<Quote>> {
+        let key = (rated.band.pieces, factors.to_vec());
+        if let Some(known) = self.quotes.get(&key) {
+            return known.clone();
+        }
+        let mut quotes = Vec::new();
+        for sums in [Sums::InOrder, Sums::Tree] {
+            if rated.band.admits(sums, factors) {
+                quotes.extend(
+                    self.tilings(rated, factors, sums)
+                        .into_iter()
+                        .map(|tiling| self.quote(rated, tiling)),
+                );
+            }
+        }
+        let ceiling = self.ceiling;
+        let merit = |quote: &Quote| {
+            let buffers: Resources = quote.holdings.iter().map(Holding::cost).sum();
+            let share = buffers.share_of(ceiling);
+            (quote.cycles + quote.handicap) * (1.0 + 0.1 * share) * share.max(1.0).powi(4)
+        };
+        let best = quotes
+            .into_iter()
+            .reduce(|best, next| if merit(&next) < merit(&best) { next } else { best });
+        self.quotes.entry(key).or_insert(best.map(Rc::new)).clone()
+    }
+
+    /// The tilings with these factors and sums that are worth a whole quote.
+    fn tilings(&self, rated: &Rated, factors: &[i64], sums: Sums) -> Vec<Tiling> {
+        let band = &rated.band;
+        let plain = Tiling { factors: factors.to_vec(), sums, ..band.as_written() };
+        let is_cramped = |&(traffic, &array): &(&Traffic, &usize)| {
+            let array = &self.arrays[array];
+            !array.is_free
+                && traffic.is_bufferable
+                && traffic.footprint(band, &plain, None).interval(&array.partitions) > 1
+        };
+        let cramped: Vec<&Traffic> =
+            band.traffic.iter().zip(&rated.arrays).filter(is_cramped).map(|(own, _)| own).collect();
+        let mut ranked: Vec<(f64, Tiling)> = Vec::new();
+        for order in rated.orders.iter().filter(|order| band.broken(order, factors, sums).is_none())
+        {
+            let mut tiling = Tiling { order: order.clone(), ..plain.clone() };
+            tiling.local_sums = band.can_keep_sums(&tiling) && keeps_sums_apart(rated, &tiling);
+            let interval = rated.recurrence(&tiling);
+            let is_best = interval == 1 && band.unflattened(&tiling) == 0 && cramped.is_empty();
+            ranked.push((rated.cycles(&tiling, interval), tiling));
+            if is_best {
+                break;
+            }
+        }
+        ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let mut tilings = Vec::from_iter(ranked.first().map(|(_, tiling)| tiling.clone()));
+        tilings.extend(tilings.first().and_then(|tiling| in_turns(rated, tiling)));
+        for (_, mut tiling) in
+            ranked.into_iter().take(if cramped.is_empty() { 0 } else { BUFFERED_ORDERS })
+        {
+            // A copy stands just outside the first loop that uses it again.
+            let reuse = |traffic: &&Traffic| {
+                let axis = band.tile_loops(&tiling).find(|&axis| !traffic.moves_along(axis))?;
+                Some((traffic.argument?, tiling.order.iter().position(|&own| own == axis)?))
+            };
+            tiling.buffers = cramped.iter().filter_map(reuse).collect();
+            tilings.extend((!tiling.buffers.is_empty()).then_some(tiling));
+        }
+        tilings
+    }
+
+    /// `tiling` must be one that the band accepts.
+    pub(super) fn quote(&mut self, rated: &Rc<Rated>, tiling: Tiling) -> Quote {
+        let Rated { band, rates, .. } = &**rated;
+        let interval = rated.recurrence(&tiling);
+        let mut quote = Quote {
+            rated: rated.clone(),
+            cycles: 0.0,
+            interval,
+            bound: (interval > 1).then_some(Bound::Recurrence),
+            own: rates.pipeline,
+            units: Units::default(),
+            handicap: 0.0,
+            footprints: Vec::new(),
+            holdings: self.sum_buffers(rated, &tiling),
+            alone: Default::default(),
+            area: 0.0,
+            tiling,
+        };
+        (0..band.traffic.len()).for_each(|at| self.add_traffic(&mut quote, at));
+        for part in &rates.parts {
+            let factors = quote
+                .tiling
+                .factors
+                .iter()
+                .enumerate()
+                .filter(|(axis, _)| part.axes >> axis & 1 == 1);
+            let copies = factors.map(|(_, &factor)| factor as f64).product::<f64>();
+            quote.own = quote.own + part.own * copies;
+            quote.units.iter_mut().zip(part.units).for_each(|(all, each)| *all += each * copies);
+        }
+        if quote.interval > 1 {
+            quote.own.logic += SHARING_LUTS * quote.units.iter().sum::<f64>();
+            quote.units = quote.units.map(|count| (count / quote.interval as f64).ceil());
+        }
+        quote.cycles = band.runs * (quote.cycles + rated.cycles(&quote.tiling, quote.interval));
+        quote.handicap = band.regrouping(&quote.tiling).map_or(0.0, |_| REGROUPING * quote.cycles);
+        for (footprint, &array) in quote.footprints.iter().zip(&rated.arrays) {
+            let Some(footprint) = footprint else { continue };
+            let built = self.arrays[array].built(
+                &[(footprint, quote.interval)],
+                &mut self.tariff,
+                self.ceiling,
+            );
+            let (cost, banks) = built
+                .map_or((self.ceiling * 2.0, 0.0), |built| (built.cost(), built.outside_banks));
+            quote.alone =
+                (quote.alone.0 + cost - self.unbanked[array].cost(), quote.alone.1 + banks);
+        }
+        let buffers: Resources = quote.holdings.iter().map(Holding::cost).sum();
+        let all = quote.own
+            + buffers
+            + quote.alone.0.max(Resources::default())
+            + self.tariff.of_units(&quote.units);
+        quote.area = shares(all, self.ceiling) + quote.alone.1 / self.outside_banks;
+        quote
+    }
+
+    /// Takes in the ports, and any buffer, of the band's array `at`.
+    fn add_traffic(&mut self, quote: &mut Quote, at: usize) {
+        let Rated { band, rates, arrays, .. } = &*quote.rated;
+        let (traffic, array, tiling) = (&band.traffic[at], &self.arrays[arrays[at]], &quote.tiling);
+        let outside = traffic.argument.and_then(|id| tiling.buffers.get(&id).copied());
+        let footprint = traffic.footprint(band, tiling, outside);
+        let [loads, stores] = footprint.accesses();
+        quote.own = quote.own + rates.access * (loads + stores) as f64;
+        let interval = match outside {
+            None if array.is_free => footprint.plain_interval(&footprint.widest(&array.partitions)),
+            None => footprint.interval(&array.partitions),
+            Some(outside) => {
+                let partitions = footprint.fewest_banks();
+                let buffer = Array::buffer(array, footprint.shape());
+                quote.holdings.push(Holding::of(
+                    &buffer,
+                    &partitions,
+                    true,
+                    &mut self.tariff,
+                    self.ceiling,
+                ));
+                quote.own = quote.own + steering(&footprint, &partitions, &array.element);
+                for cells in traffic
+                    .copied_cells(band, tiling, outside)
+                    .into_iter()
+                    .filter(|&cells| cells > 0)
+                {
+                    quote.cycles +=
+                        quote.rated.iterations(tiling, outside) * (cells as f64 + COPY_DEPTH);
+                    quote.own = quote.own + rates.pipeline + rates.access * 2.0;
+                }
+                footprint.interval(&partitions)
+            }
+        };
+        if interval > quote.interval {
+            (quote.interval, quote.bound) = (interval, Some(Bound::Ports(at)));
+        }
+        let is_in_place = outside.is_none() && (loads + stores > 0 || traffic.shape.is_empty());
+        quote.footprints.push(is_in_place.then_some(footprint));
+    }
+
+    fn sum_buffers(&mut self, rated: &Rated, tiling: &Tiling) -> Vec<Holding> {
+        let band = &rated.band;
+        let turns = match tiling.sums {
+            Sums::Partial(count) => count,
+            _ if !tiling.local_sums => return Vec::new(),
+            _ => band
+                .interleaved(tiling)
+                .map(|axis| band.axes[axis].tiles(tiling.factors[axis]))
+                .product(),
+        };
+        let lanes = band.copies(&tiling.factors)[0];
+        let held = band.traffic.iter().zip(&rated.arrays);
+        let held =
+            held.filter(|(traffic, _)| band.sums.iter().any(|sum| sum.cell.array == traffic.array));
+        let partitions = [Partition::Cyclic(lanes), Partition::WHOLE];
+        held.map(|(_, &array)| {
+            let buffer = Array::buffer(&self.arrays[array], &[lanes, turns]);
+            Holding::of(&buffer, &partitions, true, &mut self.tariff, self.ceiling)
+        })
+        .collect()
+    }
+}
+
+impl Array {
+    fn buffer(source: &Self, shape: &[i64]) -> Self {
+        let (shape, element) = (shape.to_vec(), source.element.clone());
+        Self {
+            shape,
+            element,
+            partitions: Vec::new(),
+            medium: None,
+            home: Home::Local,
+            is_free: true,
+            ..*source
+        }
+    }
+}
+
+/// Whether sums are better off in a buffer of their own: it spares their array, or is a register, or keeps the
+/// finish off their recurrence.
+fn keeps_sums_apart(rated: &Rated, tiling: &Tiling) -> bool {
+    let band = &rated.band;
+    !band.code[2].is_empty()
+        || band.interleaved(tiling).count() == 0
+        || band.sums.iter().any(|sum| sum.is_private)
+}
+
+/// `tiling` with as many partial sums as hide its adder's latency, if it waits for that and may have them.
+fn in_turns(rated: &Rated, tiling: &Tiling) -> Option<Tiling> {
+    let latency = (rated.rates.step + TURNAROUND).ceil() as u64;
+    let sums = Sums::Partial((latency as i64).min(MAX_PARTIAL_SUMS));
+    (tiling.sums == Sums::Tree
+        && rated.recurrence(tiling) > 1
+        && rated.band.admits(sums, &tiling.factors))
+    .then(|| Tiling { sums, local_sums: false, ..tiling.clone() })
+}
