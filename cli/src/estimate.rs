@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
-use nestfuse_driver::Pass;
+use nestfuse_driver::{Options, Pass};
+use nestfuse_files::say;
 use nestfuse_hls_flow::{
     HlsDesign,
     report::{Breakdown, Figures, Kernel, Report, Tool, estimator_version, fingerprint},
@@ -16,16 +17,18 @@ use crate::{
     design_flags::DesignFlags,
     measure::{Measure, blank_kernel, isolated, verdict},
     pass_flags::{PassFlags, following},
+    project_script::regrouping_script,
     report::Presentation,
 };
 
 /// The pass's options that bear on an estimate.
-const MODEL_OPTIONS: [&str; 9] = [
+const MODEL_OPTIONS: [&str; 10] = [
     "target",
     "part",
     "clock",
     "interface",
     "calibration",
+    "reassociate",
     "max-lut",
     "max-dsp",
     "max-bram",
@@ -70,15 +73,21 @@ pub struct Estimate {
     /// C, C++, or MLIR text or bytecode; `-` is standard input
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// Vitis may regroup float sums, as under `config_compile -unsafe_math_optimizations`
-    #[arg(long)]
-    unsafe_math: bool,
     #[command(flatten)]
     presentation: Presentation,
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten, next_help_heading = "Design")]
     design: DesignFlags,
+}
+
+/// Whether Vitis is free to regroup the float sums of `top`: by the flag, or else by the design's own script.
+pub fn may_regroup(file: &Path, top: &Function, options: &Options) -> bool {
+    if options.is_given("reassociate") {
+        return options.reassociate;
+    }
+    let script = regrouping_script(file, &top.name);
+    script.inspect(|path| say!("{} lets Vitis regroup float sums.", path.display())).is_some()
 }
 
 fn failed(blank: Kernel, error: &anyhow::Error) -> Kernel {
@@ -105,9 +114,10 @@ impl Estimate {
         let module = source.load(None)?;
         let recorded = module.record().map(|record| following(pass, record)).transpose()?;
         let pass = recorded.as_ref().unwrap_or(pass);
-        let mut model = Measure::model(pass)?.for_written(&module);
-        model.unsafe_math = self.unsafe_math;
+        let model = Measure::model(pass)?.for_written(&module);
         let of_top = |top: &Function| {
+            let mut model = model.clone();
+            model.unsafe_math = model.as_written && may_regroup(file, top, &pass.options);
             let blank = Kernel {
                 function: Some(top.name.clone()),
                 tool_version: Some(estimator_version(&model)),

@@ -8,6 +8,7 @@ mod design_flags;
 mod emit;
 mod estimate;
 mod explain;
+mod explore;
 mod file_flags;
 mod input_flags;
 mod installation;
@@ -17,6 +18,7 @@ mod opt;
 mod output;
 mod pass_flags;
 mod project_directory;
+mod project_script;
 mod report;
 mod runs;
 mod score;
@@ -51,6 +53,8 @@ enum Command {
     Report(report::ReportCommand),
     /// Estimate the cycles and resources of a design as it is written, with no pass
     Estimate(estimate::Estimate),
+    /// Show the trade-off between cycles and DSPs, and save any design on it
+    Explore(explore::Explore),
     /// Synthesise the best few rewrites with a real tool, and write the winner
     Tune(tune::Tune),
     /// Show an existing Vitis report as `report` would
@@ -93,6 +97,7 @@ impl Command {
             Self::Import(import) => import.run()?,
             Self::Calibrate(calibrate) => calibrate.run()?,
             Self::Estimate(estimate) => estimate.run()?,
+            Self::Explore(explore) => explore.run()?,
             Self::Score(score) => score.run()?,
             Self::PluginPath => {
                 Output::default().write(format!("{}\n", installation::plugin_path()?.display()))?

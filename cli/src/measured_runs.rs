@@ -10,7 +10,10 @@ use nestfuse_hls_flow::{HlsDesign, Sample, report::Figures};
 use nestfuse_target::Model;
 use serde::Deserialize;
 
-use crate::{design_flags::DesignFlags, file_flags, measure::Measure, pass_flags::following};
+use crate::{
+    design_flags::DesignFlags, estimate::may_regroup, file_flags, measure::Measure,
+    pass_flags::following,
+};
 
 #[derive(Args, Debug)]
 pub struct MeasuredRuns {
@@ -62,9 +65,7 @@ impl Row {
     fn model(&self, pass: &Pass) -> Result<Model> {
         let own = [("part", &self.part), ("clock", &self.clock)].into_iter();
         let record = own.filter_map(|(option, value)| Some((option, value.clone()?))).collect();
-        let mut model = Measure::model(&following(pass, &record)?)?;
-        model.unsafe_math = self.unsafe_math.as_deref() == Some("yes");
-        Ok(model)
+        Measure::model(&following(pass, &record)?)
     }
 }
 
@@ -103,16 +104,20 @@ impl MeasuredRuns {
         flags.input.is_quiet = true;
         let source = flags.source(&row.path)?;
         let module = source.load(None)?;
-        let design = HlsDesign::of(&module, flags.only_top(&source, &module)?, &flags.sizes()?)?;
+        let top = flags.only_top(&source, &module)?;
+        let design = HlsDesign::of(&module, top, &flags.sizes()?)?;
+        let mut model = row.model(pass)?.for_written(&module);
+        model.unsafe_math = match &row.unsafe_math {
+            Some(answer) => answer == "yes",
+            None => may_regroup(&row.path, top, &pass.options),
+        };
         let &Row { cycles, lut, ff, area, dsp, bram, .. } = row;
         let real = Figures { cycles, lut, ff, area, dsp, bram, ..Figures::default() };
-        Ok(Sample::of(row.name(), &design, &row.model(pass)?.for_written(&module), &real).map(
-            |sample| Sample {
-                kernel: row.kernel.clone().unwrap_or(sample.kernel),
-                framework: row.framework.clone(),
-                ..sample
-            },
-        ))
+        Ok(Sample::of(row.name(), &design, &model, &real).map(|sample| Sample {
+            kernel: row.kernel.clone().unwrap_or(sample.kernel),
+            framework: row.framework.clone(),
+            ..sample
+        }))
     }
 
     /// Of all the files of counts.

@@ -2,6 +2,7 @@
 
 mod build;
 mod drawing;
+mod front;
 mod graphviz;
 mod layers;
 mod page;
@@ -9,6 +10,7 @@ mod source;
 mod text;
 
 pub use build::Subject;
+pub use front::{Front, Point};
 pub use page::{Exhibit, page};
 pub use source::SourceText;
 pub use text::Detail;

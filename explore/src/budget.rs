@@ -89,18 +89,18 @@ impl PartialOrd for Upgrade {
     }
 }
 
-/// The block RAMs of the globals that `function` uses.
-fn tables(function: &Function) -> Resources {
+/// What the globals that `function` uses take.
+fn tables(target: &dyn Target, function: &Function) -> Resources {
     let mut names = Vec::new();
-    let mut analysis = Analysis::default();
+    let mut taken = Resources::default();
     function.walk(&mut |node| match node.opcode() {
         Some(Opcode::GetGlobal(name)) if !names.contains(&name) => {
             names.push(name);
-            analysis.hold(*node.results()[0], &function.values);
+            taken = taken + target.array_cost(*node.results()[0], &function.values);
         }
         _ => {}
     });
-    Resources { bram: analysis.bram.into(), uram: analysis.uram.into(), ..Resources::default() }
+    taken
 }
 
 impl<'a> Budget<'a> {
@@ -108,7 +108,7 @@ impl<'a> Budget<'a> {
         let input = Appraisal::of_function(target, function).estimate;
         let Analysis { units, uses, .. } = input.analysis;
         let total = input.own + target.resources_of_units(&units);
-        let tables = tables(function);
+        let tables = tables(target, function);
         let left_of = |part| (rewrites.caps.within(part) - tables).max(Resources::default());
         let ceiling = left_of(target.capacity());
         let fits_part = (total + tables).is_within(target.capacity());
@@ -152,7 +152,8 @@ impl<'a> Budget<'a> {
 
     /// Counts against `appraisal`, which is of `function`, what the banks of its globals add.
     pub fn charge_tables(&self, appraisal: &mut Appraisal, function: &Function) {
-        appraisal.estimate.own = appraisal.estimate.own + tables(function) - self.tables;
+        appraisal.estimate.own =
+            appraisal.estimate.own + tables(self.target, function) - self.tables;
     }
 
     /// All that a whole function takes of the part, with its units and its globals.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, slice::from_ref};
 
 use nestfuse_program::{Node, ValueId, Values, count, likeness};
 use nestfuse_schedule::remark::{Remark, RemarkKind};
-use nestfuse_target::{Analysis, Estimate};
+use nestfuse_target::{Estimate, Resources};
 use nestfuse_transform::{
     ArrayId, Partitionable, Refusal, Rewriter, Site, SiteKind, Stage, Unrolling, common_banks,
     unrollable_trips,
@@ -269,12 +269,13 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
         if banks.is_empty() {
             return whole;
         }
-        let block_rams = |values: &Values| {
-            let mut analysis = Analysis::default();
-            banks.iter().for_each(|(position, _)| analysis.hold(self.values[*position], values));
-            f64::from(analysis.bram)
+        let target = self.exploration.explorer.target;
+        let arrays: Vec<ValueId> =
+            banks.iter().map(|(position, _)| self.values[*position]).collect();
+        let memories = |values: &Values| -> Resources {
+            arrays.iter().map(|&array| target.array_cost(array, values)).sum()
         };
-        let before = block_rams(&self.rewriter.values);
+        let before = memories(&self.rewriter.values);
         let saved = self.rewriter.values.builds.clone();
         for (position, wanted) in &banks {
             let array = self.values[*position];
@@ -282,7 +283,8 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
             self.rewriter.values.set_cyclic(array, &common);
         }
         let mut banked = self.whole(nodes, factors);
-        banked.appraisal.estimate.own.bram += block_rams(&self.rewriter.values) - before;
+        let own = &mut banked.appraisal.estimate.own;
+        *own = *own + memories(&self.rewriter.values) - before;
         banked.choice.banks = banks;
         self.rewriter.values.builds = saved;
         if banked.appraisal.cycles() < whole.appraisal.cycles() { banked } else { whole }

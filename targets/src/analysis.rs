@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Medium, Origin, ValueId, Values};
+use nestfuse_program::{Origin, ValueId};
 
-use crate::{TargetName, Term, Terms, flow::Flow, resources::block_rams, unit::Unit};
+use crate::{FloatUnit, Resources, Term, Terms, flow::Flow, hardware::Traffic, unit::Unit};
 
 /// A loop that Vitis pipelines, with any that it flattens into it.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,7 +73,10 @@ pub struct Analysis {
     pub dsp: u32,
     /// 18-kbit blocks.
     pub bram: u32,
+    /// Those of them that deep FIFOs need, and that Vitis's own report leaves out.
+    pub unreported_bram: u32,
     pub uram: u32,
+    pub(crate) traffic: BTreeMap<ValueId, Traffic>,
     /// The operations of the largest body, once that is unrolled.
     pub largest_body: u32,
     /// A trip count depends on data, or on a size that was not given, so the cycles are a guess.
@@ -88,18 +91,19 @@ impl Analysis {
     /// Takes in code that runs after this, and so shares its float units.
     pub fn absorb_sequential(&mut self, next: Self) {
         self.units = std::mem::take(&mut self.units).with(&next.units);
-        self.absorb(next);
+        self.absorb(next, false);
     }
 
     /// Takes in code that runs beside this, and so shares no unit.
     pub fn absorb_concurrent(&mut self, task: Self) {
-        for (&kind, count) in &task.units.0 {
-            *self.units.0.entry(kind).or_default() += count;
-        }
-        self.absorb(task);
+        self.units = std::mem::take(&mut self.units).beside(&task.units);
+        self.absorb(task, true);
     }
 
-    fn absorb(&mut self, other: Self) {
+    fn absorb(&mut self, other: Self, is_concurrent: bool) {
+        for (array, traffic) in other.traffic {
+            self.note_traffic(array, traffic, is_concurrent);
+        }
         self.terms += &other.terms;
         self.pipelines.extend(other.pipelines);
         self.bodies.extend(other.bodies);
@@ -110,69 +114,72 @@ impl Analysis {
         self.wanted_banks.extend(other.wanted_banks);
     }
 
-    /// Counts the memory of a local array.
-    pub fn hold(&mut self, array: ValueId, values: &Values) {
-        let Some(memref) = values[array].as_memref() else { return };
-        let cells: f64 = memref.shape.iter().map(|size| size.unwrap_or(1) as f64).product();
-        let banks = values.banks(array).iter().product::<i64>() as u32;
-        self.terms[Term::LocalArrays] += f64::from(cells > 1.0);
-        let depth = (cells / f64::from(banks)).ceil();
-        let bits = memref.element.bits().unwrap_or(32);
-        let (count, each) = match values.build(array).storage.medium {
-            Some(Medium::Registers | Medium::Lutram) => return,
-            Some(Medium::Uram) => {
-                (&mut self.uram, bits.div_ceil(72) * (depth / 4096.0).ceil() as u32)
-            }
-            Some(Medium::Bram) | None => (&mut self.bram, block_rams(depth, bits)),
-        };
-        *count = count.saturating_add(each.saturating_mul(banks));
+    pub(crate) fn note_traffic(&mut self, array: ValueId, traffic: Traffic, is_concurrent: bool) {
+        match self.traffic.get_mut(&array) {
+            Some(earlier) => self.terms[Term::SharedBanks] += earlier.join(traffic, is_concurrent),
+            None => _ = self.traffic.insert(array, traffic),
+        }
     }
 
-    /// Counts the hardware of a flow whose float units can each serve `sharing` of its tasks.
-    pub(crate) fn build(&mut self, flow: &Flow, sharing: u32, target: TargetName) {
-        let operations = flow.tasks.iter().filter(|task| task.unit != Unit::Wire).count();
-        self.largest_body = self.largest_body.max(operations as u32);
-        let mut needed = FloatUnits::default();
-        for task in &flow.tasks {
-            let term = match task.unit {
-                Unit::Wire => continue,
-                Unit::Logic => Term::Gates,
-                Unit::Add => Term::Adders,
-                Unit::Multiply => Term::Multipliers,
-                Unit::Divide => Term::Dividers,
-                Unit::Load | Unit::Store => Term::Accesses,
-                // For Bambu these are emitted as integer logic, which no two share.
-                Unit::FloatCompare if target == TargetName::Bambu => Term::FloatComparators,
-                _ => Term::FloatOperations,
-            };
-            self.terms[term] += 1.0;
-            if term == Term::FloatOperations {
-                let unit = if task.unit == Unit::FloatSubtract && target != TargetName::Bambu {
-                    Unit::FloatAdd
-                } else {
-                    task.unit
-                };
-                *needed.0.entry((unit, task.double)).or_default() += 1;
-                *self.uses.0.entry((unit, task.double)).or_default() += 1;
+    /// Counts units of Vitis that take `cost`.
+    pub(crate) fn add_units(&mut self, cost: Resources) {
+        self.terms[Term::UnitLuts] += cost.logic;
+        self.terms[Term::UnitFfs] += cost.ff;
+        self.terms[Term::UnitDsps] += cost.dsp;
+    }
+
+    /// Counts the hardware of one of Bambu's blocks, whose operations of one kind share a float unit.
+    pub(crate) fn build(&mut self, flow: &Flow) {
+        let mut operations = 0;
+        for task in flow.tasks.iter().filter(|task| task.unit != Unit::Wire) {
+            operations += 1;
+            // These are emitted as integer logic, which no two share.
+            let is_logic = task.unit == Unit::FloatCompare;
+            self.terms[if is_logic { Term::FloatComparators } else { task.unit.term() }] += 1.0;
+            if task.unit.is_float() && !is_logic {
+                let kind = FloatUnit::new(task.unit, task.double);
+                self.units.0.entry(kind).or_insert(1);
+                self.uses.add(kind, 1);
             }
         }
-        needed.0.values_mut().for_each(|tasks| *tasks = tasks.div_ceil(sharing));
-        self.units = needed.with(&self.units);
+        self.largest_body = self.largest_body.max(operations);
     }
 }
 
-/// How many of each float unit, single or double, a design has. All its loops share them.
+impl Unit {
+    /// The term that counts its operations. Wires are not counted.
+    pub(crate) fn term(self) -> Term {
+        match self {
+            Self::Wire | Self::Logic => Term::Gates,
+            Self::Add => Term::Adders,
+            Self::Multiply => Term::Multipliers,
+            Self::Divide => Term::Dividers,
+            Self::Load | Self::Store => Term::Accesses,
+            _ => Term::FloatOperations,
+        }
+    }
+}
+
+/// How many of each float unit a design has. Its loops that run in turn share them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct FloatUnits(pub(crate) BTreeMap<(Unit, bool), u32>);
+pub struct FloatUnits(pub(crate) BTreeMap<FloatUnit, u32>);
 
 /// How many operations each kind of float unit serves.
 #[derive(Clone, Debug, Default)]
-pub struct FloatUses(BTreeMap<(Unit, bool), i64>);
+pub struct FloatUses(BTreeMap<FloatUnit, i64>);
 
 impl FloatUnits {
     /// One unit of each kind, with how many there are.
     pub fn kinds(&self) -> impl Iterator<Item = (Self, u32)> {
         self.0.iter().map(|(&kind, &count)| (Self([(kind, 1)].into()), count))
+    }
+
+    /// Enough for both at once.
+    pub fn beside(mut self, other: &Self) -> Self {
+        for (&kind, count) in &other.0 {
+            *self.0.entry(kind).or_default() += count;
+        }
+        self
     }
 
     /// Enough for both.
@@ -186,6 +193,10 @@ impl FloatUnits {
 }
 
 impl FloatUses {
+    pub(crate) fn add(&mut self, kind: FloatUnit, operations: u32) {
+        *self.0.entry(kind).or_default() += i64::from(operations);
+    }
+
     /// With the code of `old` replaced by that of `new`.
     pub fn exchanging(mut self, old: &Self, new: &Self) -> Self {
         for (part, sign) in [(old, -1), (new, 1)] {

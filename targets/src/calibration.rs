@@ -52,6 +52,45 @@ pub enum Term {
     Gates,
     /// The adders that compute addresses.
     AddressAdders,
+    /// The first term that version 1 lacks. What Vitis's float units, multipliers and dividers take.
+    UnitLuts,
+    UnitFfs,
+    UnitDsps,
+    /// Those of integer adders, comparators and selects, by their widths.
+    LogicLuts,
+    /// What memories of LUTs, registers, FIFOs and bus adapters take.
+    MemoryLuts,
+    MemoryFfs,
+    Pipelines,
+    /// The inputs of the multiplexers by which the operations of one body take turns on units.
+    UnitInputs,
+    /// The same for the ports of banks.
+    PortInputs,
+    /// The banks among which accesses choose as they run.
+    BankInputs,
+    /// The float units, and the banks, that a body takes over from an earlier one.
+    SharedUnits,
+    SharedBanks,
+    /// Of the results that are held in flip-flops.
+    ResultBits,
+    /// Those in which values wait for a later stage.
+    ShiftRegisters,
+}
+
+impl Term {
+    /// The terms of version 1 that count the same hardware more coarsely.
+    fn refines(self) -> &'static [Self] {
+        use Term::{Dividers, FloatAdders, FloatMultipliers, FloatOperations, Multipliers};
+        match self {
+            Self::UnitLuts | Self::UnitFfs => {
+                &[FloatAdders, FloatMultipliers, Multipliers, Dividers]
+            }
+            Self::LogicLuts => &[Self::Adders],
+            Self::Pipelines => &[Self::Loops],
+            Self::UnitInputs | Self::SharedUnits | Self::ResultBits => &[FloatOperations],
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -168,11 +207,15 @@ pub enum CalibrationError {
 impl Calibration {
     /// The calibration that comes with an HLS target.
     pub fn shipped(target: TargetName) -> Self {
-        let text = match target {
+        serde_json::from_str(Self::shipped_text(target))
+            .expect("a test reads the shipped calibrations")
+    }
+
+    fn shipped_text(target: TargetName) -> &'static str {
+        match target {
             TargetName::Bambu => include_str!("../calibrations/bambu.json"),
             TargetName::Vitis | TargetName::Cpu => include_str!("../calibrations/vitis.json"),
-        };
-        Self::parse(text).expect("a test reads the shipped calibrations")
+        }
     }
 
     pub fn parse(text: &str) -> Result<Self, CalibrationError> {
@@ -192,8 +235,25 @@ impl Calibration {
         } else if let Some(figure) = calibration.constant_figure() {
             Err(CalibrationError::Constant(figure))
         } else {
-            Ok(Self { version: VERSION, ..calibration })
+            Ok(calibration.upgraded())
         }
+    }
+
+    /// Version 1 keeps its weights. A later term takes the shipped weight, unless that would count twice what the
+    /// file already weighs.
+    fn upgraded(mut self) -> Self {
+        if self.version == VERSION {
+            return self;
+        }
+        for (figure, shipped) in Self::shipped(self.target).coefficients {
+            let Some(own) = self.coefficients.get_mut(&figure) else { continue };
+            for (&term, &weight) in shipped.range(Term::UnitLuts..) {
+                if !term.refines().iter().any(|coarse| own.contains_key(coarse)) {
+                    own.entry(term).or_insert(weight);
+                }
+            }
+        }
+        Self { version: VERSION, ..self }
     }
 
     fn constant_figure(&self) -> Option<Figure> {

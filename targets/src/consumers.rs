@@ -13,7 +13,7 @@ use nestfuse_schedule::{
     remark::{Remark, RemarkKind},
 };
 
-use crate::{Analysis, Code, Model, ResourceCaps, Resources};
+use crate::{Code, Model, ResourceCaps, Resources};
 
 #[derive(Clone, Debug)]
 pub struct Consumer {
@@ -24,15 +24,8 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    pub fn array(origin: Origin, array: ValueId, values: &Values) -> Self {
-        let mut analysis = Analysis::default();
-        analysis.hold(array, values);
-        let resources = Resources {
-            bram: analysis.bram.into(),
-            uram: analysis.uram.into(),
-            ..Resources::default()
-        };
-        Self { origin, array: Some(array), resources }
+    pub fn array(model: &Model, origin: Origin, array: ValueId, values: &Values) -> Self {
+        Self { origin, array: Some(array), resources: model.array_cost(array, values) }
     }
 }
 
@@ -59,7 +52,8 @@ impl Model {
             let returned = nodes.last().map(Node::operands).unwrap_or_default();
             walk(&nodes, &mut |node| {
                 let array = node.allocation().filter(|array| !returned.contains(&array));
-                consumers.extend(array.map(|array| Consumer::array(node.origin, array, values)));
+                consumers
+                    .extend(array.map(|array| Consumer::array(self, node.origin, array, values)));
             });
             let mut loops = Vec::new();
             nests(&nodes, &mut loops);

@@ -6,9 +6,9 @@ use nestfuse_program::{Indices, Node, Opcode, Profile, Sizes, Values, walk, with
 use nestfuse_schedule::model::Statement;
 
 use crate::{
-    Analysis, Anticipation, Code, Estimate, Figure, FloatUnits, Model, Objective, Operators,
-    Pricing, Resources, Setting, Target, TargetName, Term, bambu, flow::Piece, model::Reader,
-    unit::Unit, vitis,
+    Analysis, Anticipation, Code, Estimate, Figure, FloatUnit, FloatUnits, Model, Objective,
+    Operators, Pricing, Resources, Setting, Target, TargetName, Term, bambu, flow::Piece,
+    model::Reader, unit::Unit, vitis,
 };
 
 impl Model {
@@ -50,25 +50,26 @@ impl Model {
         // An array that is returned is a port.
         let exit = nodes.last().filter(|last| last.opcode() == Some(&Opcode::Return));
         let returned = exit.map(Node::operands).unwrap_or_default();
-        walk(nodes, &mut |node| {
+        let built = (is_vitis && !values.cursors.is_empty())
+            .then(|| crate::dataflow::without_counts(nodes, values));
+        walk(built.as_deref().unwrap_or(nodes), &mut |node| {
             if node.is_loop() && (!is_vitis || node.stays_a_loop()) {
                 analysis.terms[Term::Loops] += 1.0;
                 analysis.terms[Term::Registers] +=
                     node.as_loop().map_or(0, |affine| affine.carried.len()) as f64;
             }
             if let Some(array) = node.allocation().filter(|array| !returned.contains(&array)) {
-                analysis.hold(array, values);
+                self.hold(&mut analysis, array, values);
             }
         });
+        analysis.count_adapters();
         self.count_units(&mut analysis);
         analysis
     }
 
     fn count_units(&self, analysis: &mut Analysis) {
-        let dsp =
-            if self.calibration.target == TargetName::Bambu { bambu::dsp } else { vitis::dsp };
-        analysis.dsp = analysis.terms[Term::Multipliers] as u32 * dsp(Unit::Multiply, false);
-        for (&(unit, double), &count) in &analysis.units.0 {
+        let is_bambu = self.calibration.target == TargetName::Bambu;
+        for (kind @ FloatUnit { unit, double, .. }, count) in analysis.units.0.clone() {
             let term = match unit {
                 Unit::FloatAdd | Unit::FloatSubtract => Term::FloatAdders,
                 Unit::FloatMultiply => Term::FloatMultipliers,
@@ -77,8 +78,17 @@ impl Model {
                 _ => Term::LibraryUnits,
             };
             analysis.terms[term] += f64::from(count << u32::from(double));
-            analysis.dsp += count * dsp(unit, double);
+            if is_bambu {
+                analysis.dsp += count * bambu::dsp(unit, double);
+            } else {
+                analysis.add_units(self.unit_cost(kind) * count.into());
+                analysis.terms[Term::SharedUnits] -= f64::from(count);
+            }
         }
+        analysis.dsp += match is_bambu {
+            true => analysis.terms[Term::Multipliers] as u32 * bambu::dsp(Unit::Multiply, false),
+            false => analysis.terms[Term::UnitDsps] as u32,
+        };
     }
 
     pub(crate) fn resources(&self, analysis: &Analysis) -> Resources {
@@ -102,7 +112,7 @@ impl Target for Model {
     fn estimate(&self, code: Code) -> Estimate {
         let Code { nodes, arrays, values, indices, sizes, effort } = code;
         let mut analysis = self.analyse(nodes, values, indices, sizes, effort);
-        arrays.iter().for_each(|&array| analysis.hold(array, values));
+        arrays.iter().for_each(|&array| self.hold(&mut analysis, array, values));
         // The design starts once, however many nests it has.
         analysis.terms[Term::Design] = 0.0;
         Estimate {
@@ -118,6 +128,10 @@ impl Target for Model {
 
     fn operators(&self) -> Option<&Operators> {
         self.traits().pipelines.then_some(&self.operators)
+    }
+
+    fn model(&self) -> Option<&Model> {
+        Some(self)
     }
 
     fn resources_of_units(&self, units: &FloatUnits) -> Resources {

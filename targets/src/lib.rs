@@ -11,6 +11,7 @@ mod consumers;
 mod cpu;
 mod dataflow;
 mod flow;
+mod hardware;
 mod hls;
 mod model;
 mod part;
@@ -27,6 +28,7 @@ pub use analysis::{Analysis, Body, FloatUnits, FloatUses, Limit, Pipeline, Trans
 pub use calibration::{Calibration, CalibrationError, Figure, Term, Terms};
 pub use consumers::Consumer;
 pub use dataflow::{Edge, Passage, Region, TaskTimes};
+pub use hardware::{FloatUnit, Holding};
 pub use model::Model;
 pub use part::{Capacity, Device, Family, Part, PartError};
 pub use points::{Leaning, Points};

@@ -109,15 +109,3 @@ impl Sum for Resources {
         parts.fold(Self::default(), Self::add)
     }
 }
-
-/// A block holds 1024 words of 18 bits, or twice as many of half the width. Small arrays go in LUTs.
-pub(crate) fn block_rams(cells: f64, bits: u32) -> u32 {
-    if cells * f64::from(bits) <= 1024.0 {
-        return 0;
-    }
-    let depth = cells.log2().ceil().exp2();
-    let shapes = [(18, 1024.0), (9, 2048.0), (4, 4096.0), (2, 8192.0), (1, 16384.0)];
-    let blocks =
-        shapes.map(|(width, words)| f64::from(bits.div_ceil(width)) * (depth / words).ceil());
-    blocks.into_iter().fold(f64::INFINITY, f64::min) as u32
-}

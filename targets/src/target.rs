@@ -5,7 +5,7 @@ use nestfuse_schedule::{
     ByStatement, StatementId, StatementSet, lattice::Extent, model::Statement, placement::Placement,
 };
 
-use crate::{Analysis, FloatUnits, Operators, Resources, Setting, Traits};
+use crate::{Analysis, FloatUnits, Model, Operators, Resources, Setting, Traits};
 
 pub trait Target {
     fn setting(&self) -> Setting;
@@ -29,6 +29,16 @@ pub trait Target {
     /// How long operations take, for a target that pipelines.
     fn operators(&self) -> Option<&Operators> {
         None
+    }
+
+    /// What prices memories and units, for a target that is hardware.
+    fn model(&self) -> Option<&Model> {
+        None
+    }
+
+    /// What an array that a design holds takes of the part.
+    fn array_cost(&self, array: ValueId, values: &Values) -> Resources {
+        self.model().map(|model| model.array_cost(array, values)).unwrap_or_default()
     }
 
     /// What the units that all loops share take of the part.

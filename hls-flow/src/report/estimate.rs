@@ -39,7 +39,9 @@ impl Figures {
     pub fn estimate(design: &HlsDesign, model: &Model, locations: &[String]) -> Self {
         let analysis = design.analyse(model);
         let character = design.character(model, &analysis);
+        let full = analysis.regions.iter().flat_map(|region| &region.deadlock);
         Self {
+            deadlock: full.filter_map(|fifo| Some(design.arrays.get(fifo)?.name.clone())).collect(),
             loops: loops(&analysis, locations),
             trust: Some(Trust::of(&character, &model.calibration.accuracy)),
             ..Self::of_analysis(design, model, &analysis)
@@ -51,14 +53,17 @@ impl Figures {
         let figure = |figure: Figure| {
             model.calibration.figure(figure, &analysis.terms).map(|value| value.round() as u64)
         };
-        let tables: Resources = design.tables().map(|table| table.resources).sum();
+        let tables: Resources = design.tables(model).map(|table| table.resources).sum();
+        let unreported = if model.as_written { analysis.unreported_bram } else { 0 };
         Self {
             cycles: figure(Figure::Cycles).filter(|_| !analysis.assumed),
-            lut: figure(Figure::Lut),
-            ff: figure(Figure::Ff),
+            lut: figure(Figure::Lut).map(|own| own + tables.logic as u64),
+            ff: figure(Figure::Ff).map(|own| own + tables.ff as u64),
             area: figure(Figure::Area),
             dsp: Some(analysis.dsp.into()),
-            bram: figure(Figure::Lut).map(|_| u64::from(analysis.bram) + tables.bram as u64),
+            bram: figure(Figure::Lut)
+                .map(|_| u64::from(analysis.bram - unreported) + tables.bram as u64),
+            unreported_bram: (unreported > 0).then_some(unreported.into()),
             uram: figure(Figure::Lut).map(|_| u64::from(analysis.uram) + tables.uram as u64),
             ..Self::default()
         }

@@ -72,6 +72,9 @@ pub struct Figures {
     pub ff: Option<u64>,
     pub dsp: Option<u64>,
     pub bram: Option<u64>,
+    /// The block RAMs that deep FIFOs need beyond those that Vitis's report counts, and that `bram` counts with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreported_bram: Option<u64>,
     pub uram: Option<u64>,
     /// In Bambu's own unit.
     pub area: Option<u64>,
@@ -86,6 +89,9 @@ pub struct Figures {
     #[serde(skip)]
     pub breakdown: Option<Breakdown>,
     pub loops: Vec<LoopFigures>,
+    /// The FIFOs that are too shallow for its tasks to finish. The cycles are those with deep enough ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deadlock: Vec<String>,
     pub cycles_source: Provenance,
     /// Of the resources and the frequency.
     pub resources_source: Provenance,

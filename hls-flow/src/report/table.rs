@@ -88,6 +88,23 @@ impl Kernel {
         self.after.as_ref()?.trust.as_ref()
     }
 
+    fn deadlock_note(&self) -> Option<String> {
+        let fifos = Some(&self.after.as_ref()?.deadlock).filter(|fifos| !fifos.is_empty())?;
+        Some(format!(
+            "{} would deadlock: too little fits in {}. Its cycles are those with deep enough FIFOs.",
+            self.name(),
+            fifos.join(", ")
+        ))
+    }
+
+    fn fifo_note(&self) -> Option<String> {
+        let (name, more) = (self.name(), self.after.as_ref()?.unreported_bram?);
+        Some(format!(
+            "BRAM is as Vitis reports it, which leaves out the depth of FIFOs. Those of {name} need \
+             {more} more block RAMs, which its share and its fit include."
+        ))
+    }
+
     fn speedup(&self) -> Option<f64> {
         let before = self.before.as_ref()?.cycles?;
         let after = self.after.as_ref()?.cycles?;
@@ -156,6 +173,8 @@ impl Report {
             }
         }
         notes.extend(self.outside_notes());
+        notes.extend(self.kernels.iter().filter_map(Kernel::fifo_note));
+        notes.extend(self.kernels.iter().filter_map(Kernel::deadlock_note));
         let alone = self.kernels.iter().filter(|kernel| kernel.before.is_none());
         let loops = alone.flat_map(Kernel::sides).flat_map(|figures| &figures.loops);
         notes.extend(loops.filter_map(LoopFigures::note));

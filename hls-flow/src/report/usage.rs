@@ -109,12 +109,14 @@ impl Resource {
 
 impl HlsDesign {
     /// The globals that the design holds in memories of its own. A constant with one value needs none.
-    pub(super) fn tables(&self) -> impl Iterator<Item = Consumer> {
+    pub(super) fn tables(&self, model: &Model) -> impl Iterator<Item = Consumer> {
         let held = self.arrays.iter().filter(|(value, array)| {
             matches!(&array.role, Role::Global { cells, constant, .. } if !constant || cells.len() > 1)
                 && !self.function.arguments().contains(value)
         });
-        held.map(|(&value, array)| Consumer::array(array.origin, value, &self.function.values))
+        held.map(|(&value, array)| {
+            Consumer::array(model, array.origin, value, &self.function.values)
+        })
     }
 }
 
@@ -127,7 +129,7 @@ impl Breakdown {
             position: locations[origin.0 as usize].clone(),
             resources,
         };
-        let consumers = model.consumers(&design.function).into_iter().chain(design.tables());
+        let consumers = model.consumers(&design.function).into_iter().chain(design.tables(model));
         let mut items: Vec<Item> = consumers.map(item).collect();
         // The pieces of one loop of the source are one cause.
         items.sort_by(|one, other| (&one.position, &one.what).cmp(&(&other.position, &other.what)));
@@ -187,7 +189,7 @@ impl Figures {
             Resource::Lut => self.lut.or(self.area),
             Resource::Ff => self.ff,
             Resource::Dsp => self.dsp,
-            Resource::Bram => self.bram,
+            Resource::Bram => Some(self.bram? + self.unreported_bram.unwrap_or(0)),
             Resource::Uram => self.uram,
         }
     }

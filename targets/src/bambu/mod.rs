@@ -16,7 +16,7 @@ use nestfuse_schedule::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Analysis, Arrangement, Body, Model, Price, Pricing, TargetName, Term, Terms,
+    Analysis, Arrangement, Body, Model, Price, Pricing, Term, Terms,
     flow::{Flow, Piece, Steps, dimension_counter},
     model::Reader,
     unit::Unit,
@@ -84,7 +84,7 @@ impl Walker<'_> {
             terms[Term::States] += runs.times * states;
             terms[Term::Stages] += states;
             terms[Term::Hoists] += entries * f64::from(block.hoists());
-            self.analysis.build(&flow, u32::MAX, TargetName::Bambu);
+            self.analysis.build(&flow);
         }
         for (node, below) in nodes.iter().zip(&runs.below) {
             for (body, inner) in

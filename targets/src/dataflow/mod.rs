@@ -37,7 +37,7 @@ pub(crate) fn analyse(reader: Reader, nodes: &[Node], sizes: &Sizes, effort: u32
 }
 
 /// Without the loops that only reset the counts of streams.
-fn without_counts(nodes: &[Node], values: &Values) -> Vec<Node> {
+pub(crate) fn without_counts(nodes: &[Node], values: &Values) -> Vec<Node> {
     let is_reset = |node: &Node| {
         let (mut counts, mut others) = (false, false);
         walk(from_ref(node), &mut |inner| {

@@ -11,7 +11,7 @@ mod expand;
 mod forecast;
 pub(crate) mod graph;
 mod guards;
-mod index;
+pub(crate) mod index;
 pub(crate) mod memory;
 mod nest;
 mod operators;
@@ -26,15 +26,13 @@ pub use defaults::{unroll_loops, with_inferred_banks};
 pub use forecast::Forecast;
 pub use operators::Operators;
 
-use std::slice::from_ref;
+use std::{collections::BTreeMap, slice::from_ref};
 
 use nestfuse_program::{BodyRuns, Node, Opcode, Values};
 
 use crate::{
-    Analysis, Body, Limit, Pipeline, TargetName, Term, Terms,
-    flow::{Flow, Task, dimension_counter},
-    model::Reader,
-    unit::Unit,
+    Analysis, Body, FloatUnits, Limit, Pipeline, Term, Terms, flow::dimension_counter,
+    hardware::count_datapath, model::Reader, unit::Unit,
 };
 use nest::{Builder, Nest};
 use overlap::States;
@@ -43,19 +41,15 @@ use schedule::{Request, Schedule};
 /// `runs` are those of [`Profile::of_remaining_loops`](nestfuse_program::Profile::of_remaining_loops).
 pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
     let builder = Builder::new(reader, nodes);
-    let mut walker = Walker { reader, builder, analysis: Analysis::default(), sequences: 0 };
+    let mut walker = Walker {
+        reader,
+        builder,
+        analysis: Analysis::default(),
+        sequences: 0,
+        slots: BTreeMap::new(),
+    };
     walker.sequence(nodes, runs);
     walker.analysis
-}
-
-pub fn dsp(unit: Unit, double: bool) -> u32 {
-    match (unit, double) {
-        (Unit::FloatAdd, false) => 2,
-        (Unit::FloatAdd, true) | (Unit::Multiply, _) | (Unit::FloatMultiply, false) => 3,
-        (Unit::FloatMultiply, true) => 11,
-        (Unit::Library, double) => [7, 26][usize::from(double)],
-        _ => 0,
-    }
 }
 
 fn run(terms: &mut Terms, entries: f64, iterations: f64, interval: u32, depth: u32) {
@@ -80,6 +74,8 @@ struct Walker<'a> {
     analysis: Analysis,
     /// The lists of nodes that have been begun.
     sequences: usize,
+    /// The float units of the pipelines of each.
+    slots: BTreeMap<Slot, FloatUnits>,
 }
 
 impl Walker<'_> {
@@ -178,20 +174,15 @@ impl Walker<'_> {
     }
 
     /// Counts the hardware of a pipeline, or of code that has no slot and runs by itself.
-    fn build(&mut self, schedule: &Schedule, _slot: Option<Slot>) {
+    fn build(&mut self, schedule: &Schedule, slot: Option<Slot>) {
         self.analysis.assumed |= schedule.graph.is_cut_short;
         self.analysis.terms[Term::Stages] += f64::from(schedule.depth);
-        let mut flow = Flow::default();
-        flow.tasks.extend(schedule.graph.live().map(|(_, op)| Task {
-            origin: op.origin,
-            unit: op.unit,
-            double: op.double,
-            inputs: Vec::new(),
-            access: None,
-            guarded: false,
-            local: false,
-            uneven_rows: false,
-        }));
-        self.analysis.build(&flow, schedule.interval, TargetName::Vitis);
+        let mut needed = count_datapath(self.reader, schedule, &mut self.analysis);
+        if let Some(slot) = slot {
+            let together = self.slots.entry(slot).or_default();
+            *together = std::mem::take(together).beside(&needed);
+            needed = together.clone();
+        }
+        self.analysis.units = needed.with(&self.analysis.units);
     }
 }
