@@ -18,7 +18,7 @@ use nestfuse_hls_flow::{
 use nestfuse_mlir::Source;
 use nestfuse_program::{Function, Module, Record};
 use nestfuse_target::{Model, TargetName};
-use nestfuse_transform::{under_vitis_defaults, without_pragmas};
+use nestfuse_transform::without_pragmas;
 
 use crate::{
     design_flags::DesignFlags,
@@ -45,7 +45,7 @@ pub enum Before {
     /// With each innermost loop pipelined
     #[default]
     Pipelined,
-    /// With no pragma: loops of up to 64 iterations are unrolled, and the loop around them is pipelined
+    /// With no pragma: short loops of an imperfect nest are unrolled, and the loop around them is pipelined
     VitisDefaults,
     /// With its own pragmas, which the others take out of C and C++
     AsWritten,
@@ -309,9 +309,6 @@ impl Preparation<'_> {
         if self.extras.before != Before::AsWritten && file.source.original.is_some() {
             without_pragmas(&mut designs[0].function);
         }
-        if self.extras.before == Before::VitisDefaults {
-            under_vitis_defaults(&mut designs[0].function);
-        }
         designs[0].connect_as_possible(self.connection)?;
         designs[1].connect(self.connection)?;
         // Both designs are checked against the run of the input.
@@ -321,12 +318,18 @@ impl Preparation<'_> {
             .transpose()?;
         let mut breakdowns = Vec::new();
         if let Some(model) = &self.model {
-            let sides = [0, 1].map(|side| (&designs[side], &modules[side].locations));
+            let mut models = model.around_pass(top, rewritten);
+            models[0].as_written = self.extras.before != Before::Pipelined;
+            if kernel.tool != Tool::Estimate {
+                models = [model.clone(), model.clone()];
+            }
+            let sides =
+                [0, 1].map(|side| (&designs[side], &models[side], &modules[side].locations));
             breakdowns
-                .extend(sides.map(|(design, locations)| Breakdown::of(design, model, locations)));
+                .extend(sides.map(|(design, model, places)| Breakdown::of(design, model, places)));
             if kernel.tool == Tool::Estimate {
                 [kernel.before, kernel.after] = sides
-                    .map(|(design, locations)| Some(Figures::estimate(design, model, locations)));
+                    .map(|(design, model, places)| Some(Figures::estimate(design, model, places)));
             }
         }
         if kernel.tool != Tool::Estimate || self.extras.only_top {

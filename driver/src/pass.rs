@@ -122,7 +122,7 @@ impl Pass {
             }
             None => &Pins::default(),
         };
-        let target = setting.build(device, self.calibration.clone());
+        let target = setting.build(device, self.options.interface, self.calibration.clone());
         let random = Random { seed };
         let explorer = self.explorer(&*target, &random);
         let subject = self.subject(input, calls);
@@ -147,7 +147,11 @@ impl Pass {
         if self.exemption(input).is_some() || self.schedules.is_some() {
             return None;
         }
-        let target = self.options.setting.build(&self.options.device, self.calibration.clone());
+        let target = self.options.setting.build(
+            &self.options.device,
+            self.options.interface,
+            self.calibration.clone(),
+        );
         let random = Random { seed: self.options.seed };
         self.explorer(&*target, &random).filling_gain(&self.subject(input, calls), optimised)
     }

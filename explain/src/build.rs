@@ -89,18 +89,19 @@ impl Subject<'_> {
             account.regions.iter().map(|region| builder.region(region)).collect();
         regions.sort_by_key(|region| region.nests.first().map(|nest| nest.number));
         let uncosted = model.and_then(|_| uncosted(before, text));
-        let model = model.filter(|_| uncosted.is_none());
-        let timing =
-            |function: &Function| Some(builder.timing(&nodes_of(function), function, model?));
+        let models = model.filter(|_| uncosted.is_none()).map(|own| own.around_pass(before, after));
+        let timing_of = |nodes: &[Node], function: &Function| {
+            let side = usize::from(!std::ptr::eq(function, before));
+            Some(builder.timing(nodes, function, &models.as_ref()?[side]))
+        };
+        let timing = |function: &Function| timing_of(&nodes_of(function), function);
         Explained {
             name: before.name.clone(),
             place: text.place(before.origin),
             before: timing(before),
             after: timing(after),
             uncosted,
-            layers: layers([before, after], text, &|nodes, function| {
-                Some(builder.timing(nodes, function, model?))
-            }),
+            layers: layers([before, after], text, &timing_of),
             buffer_bytes: [before, after].map(buffer_bytes),
             design: design.clone(),
             regions,

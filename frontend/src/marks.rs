@@ -19,6 +19,7 @@ pub const OPERATORS: &str = "nestfuse.operators";
 pub const INTERFACE: &str = "nestfuse.c_interface";
 pub const PROTOCOL: &str = "nestfuse.protocol";
 pub const NOT_INLINED: &str = "nestfuse.not_inlined";
+pub const CALL: &str = "nestfuse.call";
 pub const DATAFLOW: &str = "nestfuse.dataflow";
 pub const TASK: &str = "nestfuse.task";
 pub const CHANNEL: &str = "nestfuse.channel";

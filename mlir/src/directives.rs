@@ -23,6 +23,8 @@ pub const EXPECTED_INTERVAL: &str = "nestfuse.expected_ii";
 pub const UNROLL: &str = "nestfuse.unroll";
 /// On a pipelined loop: the fewest iterations between two that depend on each other through a memory.
 pub const DISTANCE: &str = "nestfuse.distance";
+/// On a loop: the number of the inlined call that it is an outermost loop of.
+const CALL: &str = "nestfuse.call";
 /// On an argument: the rewrite relies on its being a port, which overlaps no other port.
 pub const PORT: &str = "nestfuse.port";
 /// On an argument: the rewrite relies on `alias-args=false`, by which it overlaps nothing.
@@ -52,6 +54,7 @@ pub fn read_directives(operation: OperationRef) -> Directives {
         most_trips: tasks::read_most_trips(operation),
         dataflow: operation.has_attribute(tasks::DATAFLOW),
         task: tasks::read_task(operation),
+        call: positive(CALL),
     }
 }
 

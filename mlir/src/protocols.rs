@@ -3,19 +3,26 @@
 use std::str::FromStr;
 
 use melior::ir::{OperationRef, attribute::StringAttribute, operation::OperationLike};
-use nestfuse_program::{Function, MAX_RATE, Protocol, ValueId};
+use nestfuse_program::{BusPort, Function, MAX_RATE, Protocol, ValueId};
 use strum::VariantNames;
 
 use crate::{
     directives::{integer, number},
-    raw::ir::{self, Severity},
+    raw::{
+        attributes::elements,
+        ir::{self, Severity},
+    },
     read::{Origins, children_of, name_of, read_function},
+    tasks::{count, word},
 };
 
 /// On an array argument: `"memory"`, `"axi"`, `"stream"` or `"lite"`.
 const PROTOCOL: &str = "nestfuse.protocol";
 /// On a stream: the cells of a beat, if they are several.
 const RATE: &str = "nestfuse.rate";
+
+/// On an argument: its C `interface` pragmas.
+const C_INTERFACE: &str = "nestfuse.c_interface";
 
 /// `ARGUMENT=PROTOCOL`, where the argument is a name or a position from 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +66,24 @@ pub fn read_protocol(function: OperationRef, position: usize) -> Option<Protocol
         }
         other => other,
     })
+}
+
+/// Notes what the `interface` pragmas of each array argument say of its bus, or of its memory's ports.
+pub fn read_c_interfaces(operation: OperationRef, function: &mut Function) {
+    for (position, argument) in function.arguments().to_vec().into_iter().enumerate() {
+        let pragmas = ir::argument_attribute(operation, position, C_INTERFACE).map(elements);
+        for pragma in pragmas.unwrap_or_default() {
+            let small = |key: &str| count(pragma, key).and_then(|own| u16::try_from(own).ok());
+            if word(pragma, "mode").is_some_and(|mode| mode == "m_axi") {
+                let [latency, width] =
+                    ["latency", "max_widen_bitwidth"].map(|key| small(key).map(u32::from));
+                let port = BusPort { bundle: word(pragma, "bundle"), latency, width };
+                function.values.buses.insert(argument, port);
+            } else if let Some(Ok(porting)) = word(pragma, "storage_type").map(|own| own.parse()) {
+                function.values.builds.entry(argument).or_default().storage.porting = Some(porting);
+            }
+        }
+    }
 }
 
 pub fn write_protocol(function: OperationRef, position: usize, protocol: Protocol) {

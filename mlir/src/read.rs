@@ -20,7 +20,7 @@ use crate::{
         KEEP, REASSOCIATED, number, read_directives, read_foreign_attributes, read_record,
         read_separation,
     },
-    protocols::read_protocol,
+    protocols::{read_c_interfaces, read_protocol},
     raw::{affine, ir, locations::value_name},
     tasks::{CHANNEL, CURSOR, DATAFLOW, read_channel, read_independence},
     types::{read_literals, read_type},
@@ -104,6 +104,7 @@ pub fn read_function<'c>(
         function.values.protocols.extend(protocol.map(|protocol| (argument, protocol)));
     }
     read_stream_arguments(operation, &mut function);
+    read_c_interfaces(operation, &mut function);
     note_independence(operation, None, &mut function.values);
     Some((function, reader.sources))
 }

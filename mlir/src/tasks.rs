@@ -35,11 +35,11 @@ fn entry<'c>(dictionary: Attribute<'c>, key: &str) -> Option<Attribute<'c>> {
     entries(dictionary).into_iter().find_map(|(name, value)| (name == key).then_some(value))
 }
 
-fn count(dictionary: Attribute, key: &str) -> Option<u64> {
+pub fn count(dictionary: Attribute, key: &str) -> Option<u64> {
     number(entry(dictionary, key)?)?.try_into().ok()
 }
 
-fn word(dictionary: Attribute, key: &str) -> Option<String> {
+pub fn word(dictionary: Attribute, key: &str) -> Option<String> {
     ir::string(entry(dictionary, key)?)
 }
 

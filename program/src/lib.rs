@@ -64,7 +64,7 @@ pub use opcode::{
 };
 pub use place::{Base, Overlap, Place, Touch};
 pub use profile::{BodyRuns, Profile, Sizes, sample_trips};
-pub use protocol::{Interface, MAX_RATE, Protocol};
+pub use protocol::{BusPort, Interface, MAX_RATE, Protocol};
 pub use ranges::{Ranges, inequalities, negation, range_of};
 pub use regrouping::Regrouping;
 pub use reliance::{Overlaps, relied_marks};

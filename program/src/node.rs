@@ -79,12 +79,14 @@ pub struct Directives {
     pub dataflow: bool,
     /// The task that it is an outermost loop of.
     pub task: Option<TaskName>,
+    /// The inlined call that it is an outermost loop of.
+    pub call: Option<u32>,
 }
 
 impl Directives {
     /// Whether the loop may be reshaped without losing anything that the tool was asked for.
     pub fn ask_nothing(self) -> bool {
-        Self { most_trips: None, ..self } == Self::default()
+        Self { most_trips: None, call: None, ..self } == Self::default()
     }
 }
 

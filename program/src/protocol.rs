@@ -39,3 +39,14 @@ impl Protocol {
         if let Self::Stream { rate } = self { Some(rate) } else { None }
     }
 }
+
+/// What a C `interface` pragma says of an `m_axi` port. What is `None` is left to the tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BusPort {
+    /// Ports of one bundle share their channels.
+    pub bundle: Option<String>,
+    /// The cycles that the memory is expected to take over a request.
+    pub latency: Option<u32>,
+    /// The bits to which bursts may be widened.
+    pub width: Option<u32>,
+}

@@ -6,7 +6,8 @@ use std::{
 };
 
 use crate::{
-    Access, ArrayBuild, Channel, Directives, Independence, Literal, Origin, Protocol, Storage, Type,
+    Access, ArrayBuild, BusPort, Channel, Directives, Independence, Literal, Origin, Protocol,
+    Storage, Type,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,6 +29,8 @@ pub struct Values {
     pub separate: BTreeMap<ValueId, Separation>,
     /// The array arguments that have a protocol of their own.
     pub protocols: BTreeMap<ValueId, Protocol>,
+    /// The array arguments that a C pragma puts on a bus.
+    pub buses: BTreeMap<ValueId, BusPort>,
     /// The float operations whose fastmath flags let them be regrouped.
     pub regroupable: BTreeSet<Origin>,
     /// For an allocation with an alignment, or attributes of other passes: their spelling, in order.

@@ -11,29 +11,14 @@ use crate::{FloatUnit, Resources, Term, Terms, flow::Flow, hardware::Traffic, un
 pub struct Pipeline {
     pub origin: Origin,
     pub trips: f64,
-    /// How often it is started.
-    pub entries: f64,
     pub interval: u32,
     pub depth: u32,
     /// Its interval times all its iterations, over all its runs.
     pub initiations: f64,
     /// The counter of its innermost loop.
     pub counter: ValueId,
-    /// Those of all its loops, outermost first, each with the copies of its body in one iteration.
-    pub counters: Vec<(ValueId, u32)>,
     /// What keeps its interval above 1.
     pub limit: Option<Limit>,
-    pub transfers: Vec<Transfer>,
-}
-
-/// A pipeline's read or write of a FIFO or a stream.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Transfer {
-    pub origin: Origin,
-    pub array: ValueId,
-    pub is_store: bool,
-    /// From the start of its iteration.
-    pub cycle: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

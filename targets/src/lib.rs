@@ -24,7 +24,7 @@ mod unit;
 mod vitis;
 
 pub use accuracy::{Accuracy, Character, DesignKind, NumberKind, Spread, Trust};
-pub use analysis::{Analysis, Body, FloatUnits, FloatUses, Limit, Pipeline, Transfer};
+pub use analysis::{Analysis, Body, FloatUnits, FloatUses, Limit, Pipeline};
 pub use calibration::{Calibration, CalibrationError, Figure, Term, Terms};
 pub use consumers::Consumer;
 pub use dataflow::{Edge, Passage, Region, TaskTimes};
@@ -39,14 +39,21 @@ pub use traits::{AreaMargin, Traits};
 pub use unit::Unit;
 pub use vitis::Operators;
 
+use nestfuse_program::Interface;
+
 impl Setting {
     /// Without a `calibration`, the target's own is used.
-    pub fn build(self, device: &Device, calibration: Option<Calibration>) -> Box<dyn Target> {
+    pub fn build(
+        self,
+        device: &Device,
+        interface: Interface,
+        calibration: Option<Calibration>,
+    ) -> Box<dyn Target> {
         if self.objective == Objective::Points {
             return Box::new(Points { target: self.target, leaning: None });
         }
         match Model::of(self.target, calibration, device) {
-            Some(model) => Box::new(model),
+            Some(model) => Box::new(Model { interface, ..model }),
             None => Box::new(cpu::Processor),
         }
     }

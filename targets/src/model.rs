@@ -1,6 +1,6 @@
 //! What the two HLS estimates share: a calibration, a part, and the time that operators take on it.
 
-use nestfuse_program::{Indices, Interface, Module, Values};
+use nestfuse_program::{Function, Indices, Interface, Module, Values};
 
 use crate::{Anticipation, Calibration, Device, Family, Operators, Resources, TargetName};
 
@@ -71,6 +71,13 @@ impl Model {
     pub fn for_written(self, module: &Module) -> Self {
         let as_written = module.record().is_none();
         Self { as_written, infers_banks: as_written, ..self }
+    }
+
+    /// The models for a function before and after the pass. Vitis would give the input's local arrays banks by
+    /// itself; in what the pass has changed, they have only those that it chose.
+    pub fn around_pass(&self, before: &Function, after: &Function) -> [Self; 2] {
+        [true, before.blocks == after.blocks]
+            .map(|infers_banks| Self { infers_banks, ..self.clone() })
     }
 
     /// When logic that takes `share` of the reference clock ends: in the next cycle if not in this.

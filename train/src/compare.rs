@@ -94,7 +94,7 @@ fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
 
 impl Contender<'_> {
     fn score(&self, functions: &[Function], setting: Setting, budget: usize) -> Score {
-        let target = setting.build(&Device::default(), None);
+        let target = setting.build(&Device::default(), Default::default(), None);
         let cost_of = |function: &Function| {
             let [sizes, _] = Sizes::nominal();
             let indices = Indices::of(function);

@@ -40,6 +40,6 @@ pub fn problems(function: &Function, setting: Setting, order: &dyn OrderGuide) -
 }
 
 pub fn all_problems(function: &Function, setting: Setting, order: &dyn OrderGuide) -> Vec<Problem> {
-    let target = setting.build(&Device::default(), None);
+    let target = setting.build(&Device::default(), Default::default(), None);
     explorer(&*target, order, Strategy::AsWritten).problems(&subject(function, &Calls::default()))
 }

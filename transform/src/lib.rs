@@ -24,7 +24,7 @@ mod unrolling;
 mod versioning;
 
 pub use apply::{Stage, apply};
-pub use baseline::{under_vitis_defaults, without_pragmas};
+pub use baseline::without_pragmas;
 pub use design::{
     ArrayId, Design, Folding, Fusion, Material, Moves, Peeling, Reach, SiteId, Step, Unrolling,
 };

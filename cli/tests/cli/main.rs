@@ -32,6 +32,7 @@ mod schedule;
 mod spellings;
 mod streams;
 mod testbench;
+mod timing;
 mod tools;
 mod tune;
 mod vectors;

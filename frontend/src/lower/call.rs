@@ -118,6 +118,20 @@ impl Lowering<'_> {
         Ok(datum)
     }
 
+    /// That of the outermost call of a user's function that a loop here would be an outermost loop of.
+    pub(super) fn call_number(&mut self) -> Option<i64> {
+        let (unit, loops) = (self.unit, self.loops.len());
+        let mut calls = self.callers.iter_mut().chain([&mut self.frame]).skip(1);
+        let call = calls.find(|frame| frame.outer_loops == loops)?;
+        if unit[unit[call.function].position.file].is_system {
+            return None;
+        }
+        Some(*call.number.get_or_insert_with(|| {
+            self.call_count += 1;
+            self.call_count
+        }))
+    }
+
     pub(super) fn result_place(
         &mut self,
         function: FunctionId,

@@ -105,6 +105,8 @@ struct Frame {
     sole_result: Option<Datum>,
     /// How many of the open loops are the callers'.
     outer_loops: usize,
+    /// The number of this call, once it has a loop.
+    number: Option<i64>,
     /// The number of open loops at which each statement is a task.
     dataflow: Option<usize>,
     /// What the names of its tasks begin with, if it is a region of its own within another function.
@@ -129,6 +131,8 @@ struct Lowering<'a> {
     /// The task that the next loop is an outermost loop of.
     task: Option<String>,
     task_count: usize,
+    /// The calls that have a number.
+    call_count: i64,
     warnings: Vec<Diagnostic>,
 }
 
@@ -149,6 +153,7 @@ impl<'a> Lowering<'a> {
             loops: Vec::new(),
             task: None,
             task_count: 0,
+            call_count: 0,
             warnings: Vec::new(),
         }
     }

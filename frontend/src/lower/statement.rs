@@ -265,6 +265,9 @@ impl Lowering<'_> {
         for (mark, name) in [(marks::LABEL, &repeated.label), (marks::TASK, &task)] {
             attributes.0.extend(name.as_deref().map(|name| (mark, name.into())));
         }
+        if task.is_none() {
+            attributes.0.extend(self.call_number().map(|call| (marks::CALL, call.into())));
+        }
         self.loops.push(attributes);
         let dataflow = self.frame.dataflow;
         let iteration = |inner: &mut Self| {

@@ -3,7 +3,7 @@
 //! An address within a bank is `(i * rows + j) * columns + k`. Accesses share whatever part of that is the same for
 //! them, in whichever arrays. A loop by itself steps its products with an adder; a flattened nest multiplies.
 
-use nestfuse_program::Partition;
+use nestfuse_program::{Partition, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -28,7 +28,7 @@ pub(crate) struct Traffic {
     /// Two tasks that run side by side use it.
     pub spans_tasks: bool,
     /// The bundle that it is on, and the bits of that.
-    bus: Option<(u64, u32)>,
+    bus: Option<(ValueId, u32)>,
 }
 
 impl Traffic {
@@ -174,7 +174,7 @@ impl Model {
 impl Analysis {
     /// Counts an adapter for each bundle of `m_axi` ports. It has a buffer of block RAM each way.
     pub(crate) fn count_adapters(&mut self) {
-        let mut bundles: Vec<(u64, u32)> =
+        let mut bundles: Vec<(ValueId, u32)> =
             self.traffic.values().filter_map(|traffic| traffic.bus).collect();
         bundles.sort_unstable_by_key(|&(bundle, bits)| (bundle, !bits));
         bundles.dedup_by_key(|&mut (bundle, _)| bundle);

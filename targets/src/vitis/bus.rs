@@ -19,8 +19,8 @@ const BURST_BEATS: f64 = 16.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bus {
-    /// Arrays with the same number share their channels.
-    pub bundle: u64,
+    /// The first of the arrays that share its channels.
+    pub bundle: ValueId,
     /// From a request to its data or its response.
     pub latency: u32,
     /// The bits to which a burst may be widened.
@@ -28,11 +28,19 @@ pub struct Bus {
 }
 
 impl Bus {
-    /// A design that is taken as written has the defaults of the tool's IP flow: no latency, and no widening.
-    pub fn of(array: ValueId, _: &Values, model: &Model) -> Self {
-        let widest = if model.family == Family::Series7 { 64 } else { 128 };
-        let (latency, width) = if model.as_written { (0, 0) } else { (DRAM_LATENCY, widest) };
-        Self { bundle: array.0.into(), latency: ADAPTER_LATENCY + latency, width }
+    /// A design as written has what its pragmas say, or else the defaults of the tool's IP flow: one bundle, no
+    /// latency and no widening. An emitted one has a bundle for each array, and is taken to run from DRAM.
+    pub fn of(array: ValueId, values: &Values, model: &Model) -> Self {
+        let Some(port) = values.buses.get(&array).filter(|_| model.as_written) else {
+            let width = if model.family == Family::Series7 { 64 } else { 128 };
+            return Self { bundle: array, latency: ADAPTER_LATENCY + DRAM_LATENCY, width };
+        };
+        let first = values.buses.iter().find(|(_, other)| other.bundle == port.bundle);
+        Self {
+            bundle: first.map_or(array, |(&first, _)| first),
+            latency: ADAPTER_LATENCY + port.latency.unwrap_or(0),
+            width: port.width.unwrap_or(0),
+        }
     }
 
     /// Of the busier channel.

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::{
-    graph::{Cell, Graph, OpId},
+    graph::{Graph, OpId},
     index::{FormId, Index},
 };
 
@@ -38,8 +38,10 @@ impl Graph {
         })
     }
 
-    /// `None` if `read` never names a cell that `written` named in an earlier iteration.
-    pub fn distance(&self, written: &Cell, read: &Cell) -> Option<f64> {
+    /// `None` if `load` never names a cell that `store` named in an earlier iteration of a loop around both.
+    pub fn distance(&self, store: OpId, load: OpId) -> Option<f64> {
+        let [written, read] = [store, load].map(|at| self.cell_of(at));
+        let shared = self.ops[store].depth.min(self.ops[load].depth);
         let reaches = self.levels.iter().map(|level| level.trips.unwrap_or(MANY_TRIPS));
         let reaches = reaches.map(|trips| i128::from(trips.clamp(1, MANY_TRIPS)) - 1).collect();
         let mut system = System { factors: SmallVec::new(), reaches, tries: 0 };
@@ -53,7 +55,7 @@ impl Graph {
                 return None;
             }
         }
-        let carried = (0..self.levels.len()).filter_map(|level| system.nearest(level, true, &gaps));
+        let carried = (0..shared).filter_map(|level| system.nearest(level, true, &gaps));
         carried.reduce(f64::min).map(|distance| distance.max(1.0))
     }
 }

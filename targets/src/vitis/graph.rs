@@ -41,6 +41,10 @@ pub struct Op {
     pub guard: GuardId,
     /// It stands between the levels of a flattened nest.
     pub is_between: bool,
+    /// How many of the flattened loops it stands in.
+    pub depth: usize,
+    /// It converts one kind of float to another.
+    pub resizes_float: bool,
     pub is_live: bool,
     /// The loops with which its result changes.
     pub varies: Levels,
@@ -112,6 +116,8 @@ impl Op {
             cell: None,
             guard: GuardId::ALWAYS,
             is_between: false,
+            depth: 0,
+            resizes_float: false,
             is_live: false,
             varies: 0,
             sum: Sum::Alone,

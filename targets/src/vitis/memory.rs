@@ -80,7 +80,7 @@ impl Memory {
         let dimensions: Vec<Dimension> =
             memref.iter().flat_map(|memref| &memref.shape).enumerate().map(dimension).collect();
         let is_local = values.allocations.contains(&array);
-        let table = None::<Arc<[Literal]>>;
+        let table = values.tables.get(&array).cloned();
         let is_on_bus = model.interface == Interface::Axi && !is_local && table.is_none();
         let kind = match values.protocols.get(&array) {
             _ if values.cursors.contains(&array) => Kind::Cursor,

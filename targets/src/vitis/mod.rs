@@ -35,7 +35,7 @@ use crate::{
     hardware::count_datapath, model::Reader, unit::Unit,
 };
 use nest::{Builder, Nest};
-use overlap::States;
+use overlap::{Slot, States, end_of_call};
 use schedule::{Request, Schedule};
 
 /// `runs` are those of [`Profile::of_remaining_loops`](nestfuse_program::Profile::of_remaining_loops).
@@ -48,7 +48,7 @@ pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
         sequences: 0,
         slots: BTreeMap::new(),
     };
-    walker.sequence(nodes, runs);
+    walker.sequence(nodes, runs.times, &runs.below, reader.model.as_written);
     walker.analysis
 }
 
@@ -65,9 +65,6 @@ fn copied_cells(node: &Node, values: &Values) -> Option<f64> {
     Some(shape.unwrap_or_default().iter().map(|&size| size as f64).product())
 }
 
-/// A list of nodes, and a state of its controller. Pipelines with the same one run together, and share no unit.
-pub(crate) type Slot = (usize, usize);
-
 struct Walker<'a> {
     reader: Reader<'a>,
     builder: Builder<'a>,
@@ -79,30 +76,56 @@ struct Walker<'a> {
 }
 
 impl Walker<'_> {
-    fn sequence(&mut self, nodes: &[Node], runs: &BodyRuns) {
+    /// `nodes` run so many `times`, and their bodies as `below` says. With `has_calls`, the loops that came from
+    /// one call are a module.
+    fn sequence(&mut self, nodes: &[Node], times: f64, below: &[Vec<BodyRuns>], has_calls: bool) {
         let values = self.reader.values;
         self.sequences += 1;
-        let sequence = self.sequences;
-        let mut states = States::default();
+        let mut states = States::of_sequence(self.sequences);
         let mut plain = Vec::new();
-        for (node, below) in nodes.iter().zip(&runs.below) {
-            if !node.is_or_holds_remaining_loop() {
+        let mut at = 0;
+        while let Some(node) = nodes.get(at) {
+            let nest = self.builder.nest(node, &below[at]);
+            let end = end_of_call(nodes, at, values).filter(|&end| {
+                has_calls && (end > at + 1 || nest.is_none() && node.stays_a_loop())
+            });
+            if let Some(end) = end {
+                let nodes = &nodes[at..end];
+                self.call(nodes, times, &below[at..end], |cycles| {
+                    states.call(nodes, cycles, values)
+                });
+            } else if !node.is_or_holds_remaining_loop() {
                 plain.push(node);
                 states.pass(node, values);
                 if let Some(cells) = copied_cells(node, values) {
-                    run(&mut self.analysis.terms, runs.times, runs.times * cells, 1, 2);
+                    run(&mut self.analysis.terms, times, times * cells, 1, 2);
                 }
-            } else if let Some(nest) = self.builder.nest(node, below) {
-                self.pipeline(&nest, runs.times, |initiations| {
-                    let (state, hidden) = states.call(from_ref(node), initiations, values);
-                    ((sequence, state), hidden)
-                });
+            } else if let Some(nest) = nest {
+                self.pipeline(&nest, times, |cycles| states.call(from_ref(node), cycles, values));
             } else {
                 states.close();
-                self.control(node, below);
+                self.control(node, &below[at]);
             }
+            at = end.unwrap_or(at + 1);
         }
-        self.plain(&plain, runs.times);
+        self.plain(&plain, times);
+    }
+
+    /// The nodes of one call. `place` is as for [`Self::pipeline`].
+    fn call(
+        &mut self,
+        nodes: &[Node],
+        times: f64,
+        below: &[Vec<BodyRuns>],
+        place: impl FnOnce(f64) -> (Slot, f64),
+    ) {
+        let before = self.analysis.terms[Term::Initiations];
+        let others = std::mem::take(&mut self.analysis.units);
+        self.sequence(nodes, times, below, false);
+        let (slot, hidden) = place(self.analysis.terms[Term::Initiations] - before);
+        self.analysis.terms[Term::Initiations] -= hidden;
+        let needed = std::mem::replace(&mut self.analysis.units, others);
+        self.share(needed, Some(slot));
     }
 
     /// A loop that is not pipelined, or a branch that holds a loop.
@@ -123,7 +146,7 @@ impl Walker<'_> {
         let depth = self.builder.enter(node);
         for (body, runs) in node.bodies().into_iter().zip(below) {
             self.analysis.terms[Term::Jumps] += runs.times;
-            self.sequence(body, runs);
+            self.sequence(body, runs.times, &runs.below, self.reader.model.as_written);
         }
         self.builder.leave(depth);
     }
@@ -158,18 +181,15 @@ impl Walker<'_> {
         self.analysis.terms[Term::Initiations] -= hidden;
         self.analysis.terms[Term::States] += entries * f64::from(schedule.prelude);
         self.build(&schedule, Some(slot));
-        let counters = nest.counters();
+        let counter = nest.innermost().arguments().first().map(|counter| **counter);
         self.analysis.pipelines.push(Pipeline {
             origin: nest.origin(),
             trips: nest.iterations / entries.max(1.0),
-            entries,
             interval,
             depth,
             initiations,
-            counter: counters.last().map_or(dimension_counter(0), |&(counter, _)| counter),
-            counters,
+            counter: counter.unwrap_or(dimension_counter(0)),
             limit,
-            transfers: schedule.transfers(),
         });
     }
 
@@ -177,7 +197,12 @@ impl Walker<'_> {
     fn build(&mut self, schedule: &Schedule, slot: Option<Slot>) {
         self.analysis.assumed |= schedule.graph.is_cut_short;
         self.analysis.terms[Term::Stages] += f64::from(schedule.depth);
-        let mut needed = count_datapath(self.reader, schedule, &mut self.analysis);
+        let needed = count_datapath(self.reader, schedule, &mut self.analysis);
+        self.share(needed, slot);
+    }
+
+    /// Float units serve any code that does not run at the same time.
+    fn share(&mut self, mut needed: FloatUnits, slot: Option<Slot>) {
         if let Some(slot) = slot {
             let together = self.slots.entry(slot).or_default();
             *together = std::mem::take(together).beside(&needed);

@@ -43,22 +43,13 @@ impl<'a> Nest<'a> {
         self.levels[self.levels.len() - 1].node
     }
 
-    /// The counter of each level, with the copies of its body.
-    pub fn counters(&self) -> Vec<(ValueId, u32)> {
-        let counter = |level: &Level| {
-            let copies = level.node.as_loop().map_or(1, Loop::copies);
-            Some((**level.node.arguments().first()?, copies))
-        };
-        self.levels.iter().filter_map(counter).collect()
-    }
-
     /// The least distance of a dependence through an array that the tool is told; infinite for none at all.
     pub fn claimed_distance(&self, memory: &Memory, reader: Reader) -> f64 {
         let of_loop = |affine: &Loop| {
             let claim = reader.values.claimed_independence(affine, memory.array);
             let distance =
                 claim.map(|claim| claim.distance.map_or(f64::INFINITY, |own| own as f64));
-            distance.unwrap_or(1.0)
+            distance.unwrap_or(1.0).max(affine.directives.distance.unwrap_or(1).into())
         };
         self.innermost().as_loop().map_or(1.0, of_loop)
     }
@@ -205,8 +196,9 @@ impl<'a> Builder<'a> {
     }
 
     fn expand_around(&mut self, level: &Level, inner: &[Level], expander: &mut Expander) {
-        expander.run_between(&self.compiler.script(level.before));
+        let within = expander.depth();
+        expander.run_between(&self.compiler.script(level.before), within);
         self.expand(inner, true, expander);
-        expander.run_between(&self.compiler.script(level.after));
+        expander.run_between(&self.compiler.script(level.after), within);
     }
 }

@@ -36,17 +36,20 @@ enum Core {
     SquareRoot,
     Compare,
     Convert,
+    /// From one kind of float to another.
+    Resize,
     Library,
 }
 
 /// Each with its stages, single and double, on the 7 series at [`PLAIN_CLOCK`].
-const CORES: [(Core, [u32; 2]); 7] = [
+const CORES: [(Core, [u32; 2]); 8] = [
     (Core::Add, [5, 7]),
     (Core::Multiply, [4, 7]),
     (Core::Divide, [16, 59]),
     (Core::SquareRoot, [16, 57]),
     (Core::Compare, [2, 2]),
     (Core::Convert, [6, 6]),
+    (Core::Resize, [6, 6]),
     (Core::Library, [10, 21]),
 ];
 
@@ -177,6 +180,11 @@ impl Operators {
             Unit::Store => self.chained(start, MEMORY_DELAY),
             _ => start,
         }
+    }
+
+    /// When a float that is there at `start` has become one of another size.
+    pub(super) fn resized(&self, double: bool, start: f64) -> f64 {
+        start.ceil() + f64::from(self.stages[Core::Resize as usize][usize::from(double)])
     }
 
     /// When the data of a memory with this `latency` is out, if its address is there at `start`.

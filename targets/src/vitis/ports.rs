@@ -104,6 +104,10 @@ impl<'a> Demand<'a> {
             _ if self.accesses.is_empty() => return 0,
             Kind::Registers | Kind::Cursor => return 0,
             Kind::Bus(bus) => return bus.cycles(self),
+            // The tool reads on both ports of an argument that it never writes.
+            Kind::Ram { ports, .. } if !self.array.is_written && !self.array.memory.is_local => {
+                Ports { reads: ports.both, ..ports }
+            }
             Kind::Ram { ports, .. } => ports,
             Kind::Fifo { rate } => Ports { reads: rate, writes: rate, both: u32::MAX },
         };

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{
     graph::{Array, Graph, OpId, Sum},
-    index::gcd,
+    index::{Index, gcd},
     memory::{Kind, Memory},
     timing::Timing,
 };
@@ -48,7 +48,7 @@ pub struct Recurrences {
 }
 
 /// The adders that a carried value passes in a balanced sum of so many other `terms`. The tool does not give it
-/// the shortest way: these are the counts in reports for 1, 2, 4, 8, 10, 15 and 16 terms.
+/// the shortest way: these are the counts in reports for 1, 2, 4, 8, 10, 15 and 16 floats.
 fn adders_passed(terms: u32) -> u32 {
     match terms {
         ..=2 => 1,
@@ -100,9 +100,9 @@ fn carries_through(graph: &Graph, array: &Array, claimed: f64, carries: &mut Vec
     if matches!(array.memory.kind, Kind::Fifo { .. }) || claimed.is_infinite() && !is_registers {
         return;
     }
-    let accesses = || array.accesses.iter().copied().filter(|&at| !graph.ops[at].is_between);
+    let accesses = || array.accesses.iter().copied();
     let Some(first) = accesses().next().map(|at| graph.cell_of(at)) else { return };
-    let stride = |(dimension, &subscript): (usize, &super::index::Index)| {
+    let stride = |(dimension, &subscript): (usize, &Index)| {
         let is_same = |at: OpId| graph.cell_of(at).forms().nth(dimension) == Some(subscript.form);
         let factors = graph.levels.iter().map(|level| graph.factor(subscript.form, level.counter));
         if graph.is_linear([subscript]) && accesses().all(is_same) {
@@ -134,7 +134,7 @@ fn carries_through(graph: &Graph, array: &Array, claimed: f64, carries: &mut Vec
         }
         for &(.., store) in stores {
             for &(.., load) in loads {
-                if let Some(distance) = graph.distance(graph.cell_of(store), graph.cell_of(load)) {
+                if let Some(distance) = graph.distance(store, load) {
                     add(store, load, distance);
                 }
             }
@@ -222,10 +222,8 @@ impl Part {
     fn levels(graph: &Graph, at: OpId, written: u32) -> u32 {
         match graph.ops[at].sum {
             Sum::Inner => 0,
-            Sum::Root { terms } if graph.ops[at].unit.is_float() => {
-                written.min(adders_passed(terms - 1))
-            }
-            Sum::Root { .. } | Sum::Alone => 1,
+            Sum::Root { terms } => written.min(adders_passed(terms - 1)),
+            Sum::Alone => 1,
         }
     }
 

@@ -7,13 +7,13 @@ use nestfuse_program::ValueId;
 use rustc_hash::FxHashMap;
 
 use super::{
-    graph::{Graph, Op, OpId, Sum},
+    graph::{Array, Graph, Op, OpId, Sum},
     memory::{Kind, Memory},
     ports::Demand,
     recurrence::Recurrences,
     timing::Timing,
 };
-use crate::{Limit, Model, Transfer, Unit};
+use crate::{Limit, Model, Unit};
 
 /// A flattened nest multiplies by the length of a row in a DSP, unless that is a power of two.
 const ADDRESS_STAGES: f64 = 3.0;
@@ -49,7 +49,7 @@ impl Request<'_> {
 
 /// The cycles of the busiest array or bundle, and one of its accesses.
 fn port_bound(demands: &[Demand], cycles: &[u32]) -> Option<(u32, Limit)> {
-    let mut bundles: FxHashMap<u64, [f64; 2]> = FxHashMap::default();
+    let mut bundles: FxHashMap<ValueId, [f64; 2]> = FxHashMap::default();
     let bounds = demands.iter().zip(cycles).filter_map(|(demand, &cycles)| {
         let origin = demand.graph.ops[*demand.accesses.first()?].origin;
         Some(match demand.array.memory.kind {
@@ -140,7 +140,7 @@ impl<'a> Schedule<'a> {
             self.times.push((start, end));
         }
         self.depth = self.depth.max(longest[0].ceil() as u32) + u32::from(graph.is_flattened());
-        self.prelude = longest[1].ceil() as u32 + self.register_transfers();
+        self.prelude = self.register_transfers().max(longest[1].floor() as u32);
         self.delay_loads();
     }
 
@@ -172,13 +172,13 @@ impl<'a> Schedule<'a> {
     /// The cycles to load the cells that are in registers while the loop runs, and to store them after it.
     fn register_transfers(&self) -> u32 {
         let graph = self.graph;
-        let of_array = |array: &super::graph::Array| {
+        let of_array = |array: &Array| {
             let mut accesses = array.accesses.clone();
             accesses.retain(|&at| !graph.takes_port(&graph.ops[at]));
             let cycles = Demand { graph, array, accesses }.cycles();
             match array.memory.kind {
                 Kind::Bus(bus) if cycles > 0 => cycles + bus.latency,
-                _ => cycles + u32::from(cycles > 0),
+                _ => cycles,
             }
         };
         graph.arrays.iter().map(of_array).max().unwrap_or(0)
@@ -205,25 +205,6 @@ impl<'a> Schedule<'a> {
             self.times[one.0].1.total_cmp(&self.times[other.0].1)
         };
         self.graph.live().max_by(by_end).map(|(_, op)| op)
-    }
-
-    /// For each load from a queue in the source, its first copy; and for each store, its last.
-    pub fn transfers(&self) -> Vec<Transfer> {
-        let graph = self.graph;
-        let mut transfers: Vec<Transfer> = Vec::new();
-        for array in graph.arrays.iter().filter(|own| matches!(own.memory.kind, Kind::Fifo { .. }))
-        {
-            transfers.extend(array.accesses.iter().map(|&at| Transfer {
-                origin: graph.ops[at].origin,
-                array: array.memory.array,
-                is_store: graph.ops[at].unit == Unit::Store,
-                cycle: self.times[at].0 as u32,
-            }));
-        }
-        let site = |own: &Transfer| (own.array, own.origin, own.is_store);
-        transfers.sort_by_key(|own| (site(own), if own.is_store { !own.cycle } else { own.cycle }));
-        transfers.dedup_by_key(|own| site(own));
-        transfers
     }
 
     pub fn wanted_banks(&self) -> impl Iterator<Item = (ValueId, Vec<i64>)> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use nestfuse_program::{
     Access, Cast, Condition, Expansion, Expr, Extreme, Kind, Literal, Loop, Node, Opcode,
-    Operation, Origin, Type, ValueId, Values,
+    Operation, Origin, Type, ValueId, Values, Widths,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -86,6 +86,7 @@ pub struct Variable {
 
 pub struct Compiler<'a> {
     reader: Reader<'a>,
+    widths: Widths<'a>,
     /// The constants that have been met.
     literals: FxHashMap<ValueId, Literal>,
     memories: FxHashMap<ValueId, Rc<Memory>>,
@@ -94,8 +95,9 @@ pub struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     /// For parts of `nodes`.
     pub fn new(reader: Reader<'a>, nodes: &[Node]) -> Self {
+        let widths = Widths::of(nodes, reader.values, reader.indices);
         let mut compiler =
-            Self { reader, literals: FxHashMap::default(), memories: FxHashMap::default() };
+            Self { reader, widths, literals: FxHashMap::default(), memories: FxHashMap::default() };
         nestfuse_program::walk(nodes, &mut |node| {
             if let (Some(&Opcode::Constant(literal)), [result]) =
                 (node.opcode(), &node.results()[..])
@@ -215,10 +217,11 @@ impl<'a> Compiler<'a> {
             Opcode::If => self.branch(operation),
             _ => {
                 node.bodies().into_iter().flatten().for_each(|inner| self.add(inner, script));
-                let computation = Computation {
-                    has_effect: !node.is_pure(),
-                    ..computation(operation, values, |value| self.operand(value))
-                };
+                let mut computation = computation(operation, values, |value| self.operand(value));
+                computation.has_effect = !node.is_pure();
+                if matches!(operation.opcode, Opcode::Integer(_) | Opcode::CompareIntegers(_)) {
+                    computation.operand_bits = self.widths.operand_bits(operation);
+                }
                 return add_computation(node.origin, computation, operation, values, script);
             }
         };

@@ -36,6 +36,8 @@ impl<'a> Timing<'a> {
         let op = &self.graph.ops[at];
         if op.cell.is_some() {
             return self.accessed(op, start);
+        } else if op.resizes_float {
+            return self.operators.resized(op.double, start);
         }
         (0..levels).fold(start, |time, level| match self.operators.fabric_adder() {
             Some(stages) if level < fabric && self.has_fabric_form(at) => {

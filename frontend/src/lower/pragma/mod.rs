@@ -77,7 +77,7 @@ impl Lowering<'_> {
 
     fn mark_loop(&mut self, mark: &'static str, attribute: impl Into<Attribute>) -> Applied {
         self.own_loop().ok_or("it is in no loop")?.set(mark, attribute);
-        Ok(Outcome::Recorded)
+        Ok(Outcome::Obeyed)
     }
 
     fn pipeline(&mut self, options: &mut Options) -> Applied {
@@ -99,8 +99,7 @@ impl Lowering<'_> {
     /// A full unroll has no number, until the loop is counted.
     fn unroll(&mut self, options: &mut Options) -> Applied {
         let factor = if options.switch("off") { Some(1) } else { options.number("factor", 1)? };
-        self.mark_loop(marks::UNROLL, factor.map_or(Attribute::Unit, Attribute::Number))?;
-        Ok(Outcome::Obeyed)
+        self.mark_loop(marks::UNROLL, factor.map_or(Attribute::Unit, Attribute::Number))
     }
 
     fn dependence(&mut self, options: &mut Options) -> Applied {
@@ -117,7 +116,7 @@ impl Lowering<'_> {
                 .extend(options.choice(key, choices).map(|choice| (key, Attribute::Text(choice))));
         }
         self.scope().append(marks::DEPENDENCE, claim);
-        Ok(Outcome::Recorded)
+        Ok(Outcome::Obeyed)
     }
 
     fn dataflow(&mut self) -> Applied {

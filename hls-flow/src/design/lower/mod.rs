@@ -245,6 +245,8 @@ impl<'a> Frame<'a, '_> {
         to.builds.extend(from.builds.get(&source).map(|build| (array, build.clone())));
         to.separate.extend(from.separate.get(&source).map(|&mark| (array, mark)));
         to.protocols.extend(from.protocols.get(&source).map(|&protocol| (array, protocol)));
+        to.tables.extend(from.tables.get(&source).map(|cells| (array, cells.clone())));
+        to.buses.extend(from.buses.get(&source).map(|port| (array, port.clone())));
         to.channels.extend(from.channels.get(&source).map(|&channel| (array, channel)));
         to.cursors.extend(from.cursors.contains(&source).then_some(array));
     }

@@ -188,6 +188,7 @@ impl Expander {
             double: *double,
             bits: computation.operand_bits,
             value: computation.results.first().copied(),
+            resizes_float: matches!(opcode, Opcode::Cast(Cast::ExtF | Cast::TruncF)),
             constant: constants[1].or(constants[0]),
             operator: if let Opcode::Integer(operator) = opcode { Some(*operator) } else { None },
             ..Op::new(self.origin, Unit::of_opcode(opcode, constants), inputs.clone())

@@ -53,7 +53,8 @@ pub struct Expander {
     cells: Cells,
     guard: GuardId,
     origin: Origin,
-    is_between: bool,
+    /// For code between the levels of a nest, how many of them it stands in.
+    between: Option<usize>,
     regroups_floats: bool,
     steps: usize,
 }
@@ -68,7 +69,7 @@ impl Expander {
             cells: Cells::default(),
             guard: GuardId::ALWAYS,
             origin: Origin::default(),
-            is_between: false,
+            between: None,
             regroups_floats,
             steps: 0,
         }
@@ -147,14 +148,19 @@ impl Expander {
         }
     }
 
-    /// Runs code that stands between the levels of a flattened nest. No value passes through memory in the
-    /// same iteration to the code of another level.
-    pub fn run_between(&mut self, script: &Script) {
+    /// How many loops of the pipeline have been entered.
+    pub fn depth(&self) -> usize {
+        self.graph.levels.len()
+    }
+
+    /// Runs code that stands between the levels of a flattened nest, in `depth` of them. No value is forwarded
+    /// through memory to the code of another level.
+    pub fn run_between(&mut self, script: &Script, depth: usize) {
         if !script.is_empty() {
             self.cells.forget_all();
-            self.is_between = true;
+            self.between = Some(depth);
             self.run(script);
-            self.is_between = false;
+            self.between = None;
             self.cells.forget_all();
         }
     }
@@ -344,7 +350,8 @@ impl Expander {
     }
 
     fn push(&mut self, op: Op, known: Known) -> OpId {
-        self.graph.ops.push(Op { is_between: self.is_between, ..op });
+        let depth = self.between.unwrap_or(self.depth());
+        self.graph.ops.push(Op { is_between: self.between.is_some(), depth, ..op });
         self.known.push(known);
         self.graph.ops.len() - 1
     }
