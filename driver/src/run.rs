@@ -93,7 +93,10 @@ impl Run<'_, '_> {
             match pass.optimise(before, &self.calls, self.advises) {
                 Ok(optimised) => optimised,
                 Err(refusal) if pass.schedules.is_none() => {
-                    return Err(refusal.cause.describe(&wording));
+                    let message = refusal.describe_for_streams(&wording);
+                    let message = message.ok_or_else(|| refusal.cause.describe(&wording))?;
+                    scope.place(refusal.origin).fail(&message);
+                    return Ok(Outcome::Failed);
                 }
                 Err(refusal) => {
                     scope.place(refusal.origin).fail(&refusal.describe(&wording));
@@ -185,9 +188,13 @@ impl Pass {
 fn severity(kind: RemarkKind) -> Severity {
     use RemarkKind::*;
     match kind {
-        Fused | Distributed | Rewritten | Unrolled | Tiled | Shrunk | Versioned => Severity::Passed,
+        Fused | Distributed | Rewritten | Unrolled | Tiled | Streamed | Shrunk | Versioned => {
+            Severity::Passed
+        }
         Modelled => Severity::Analysis,
-        NotModelled | NotFused | GaveUp | Limit | Overlap | Unspent => Severity::Missed,
+        NotModelled | NotFused | NotStreamed | GaveUp | Limit | Overlap | Unspent => {
+            Severity::Missed
+        }
     }
 }
 

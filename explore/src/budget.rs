@@ -174,7 +174,7 @@ impl<'a> Budget<'a> {
             && self.target.area(total) > AREA_SLACK * self.area;
         Rank {
             is_rejected: is_slower && (overflows || self.input_fits)
-                || is_too_large
+                || is_too_large && (overflows || self.input_fits)
                 || !total.is_within(self.bounds),
             overflows,
             score: function.score() * total.share_of(self.ceiling).max(1.0),

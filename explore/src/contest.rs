@@ -5,7 +5,7 @@
 
 use nestfuse_program::{Function, ValueId};
 use nestfuse_target::{Leaning, Points};
-use nestfuse_transform::{Design, Refusal, Subject};
+use nestfuse_transform::{Design, Refusal, Stage, Subject};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -29,16 +29,16 @@ pub struct Explored {
 pub(crate) struct Finalist {
     pub candidate: Candidate,
     pub appraisal: Appraisal,
-    rank: Rank,
+    pub rank: Rank,
 }
 
 /// The candidates for one subject.
-struct Contest<'a, 'calls> {
-    exploration: Exploration<'a, 'calls>,
+pub(crate) struct Contest<'a, 'calls> {
+    pub exploration: Exploration<'a, 'calls>,
     unrolling_cache: UnrollingCache,
     /// Those that have been entered.
     schedules: Vec<Design>,
-    finalists: Vec<Finalist>,
+    pub finalists: Vec<Finalist>,
     refusal: Option<Refusal>,
 }
 
@@ -79,6 +79,8 @@ impl Exploration<'_, '_> {
     pub(crate) fn finish(&self, mut candidate: Candidate) -> Result<Finalist, Refusal> {
         self.choose_flattening(&mut candidate)?;
         self.choose_pipelines(&mut candidate)?;
+        candidate.design.streams = self.has_streams();
+        candidate.apply(Stage::Ports, self.subject)?;
         let mut appraisal = self.choose_narrowing(&mut candidate)?;
         self.budget.charge_tables(&mut appraisal, &candidate.function);
         Ok(Finalist { rank: self.budget.rank(&appraisal), candidate, appraisal })
@@ -87,6 +89,9 @@ impl Exploration<'_, '_> {
 
 impl Contest<'_, '_> {
     fn best(mut self) -> Result<Finalist, Refusal> {
+        if self.enter_needed_rasters()? {
+            return self.decide();
+        }
         let foresight = self.exploration.explorer.foresight();
         let distributed = self.exploration.pins.distributed.unwrap_or(false);
         let main = Attempt {
@@ -113,6 +118,7 @@ impl Contest<'_, '_> {
         {
             self.enter_alternatives(main)?;
         }
+        self.enter_gainful_rasters();
         if self.exploration.may_tile() {
             match self.exploration.choose_tiling(&least) {
                 Ok(finalists) => self.finalists.extend(finalists),
@@ -127,6 +133,10 @@ impl Contest<'_, '_> {
             self.schedules.clear();
             self.enter(&least);
         }
+        self.decide()
+    }
+
+    fn decide(mut self) -> Result<Finalist, Refusal> {
         match self.winner() {
             Some(winner) => Ok(self.finalists.swap_remove(winner)),
             None => Err(self.refusal.expect("each candidate is a finalist or is refused")),
@@ -192,7 +202,7 @@ impl Contest<'_, '_> {
     }
 
     /// Completes a schedule to designs, unless it has been entered before.
-    fn enter(&mut self, scheduled: &Candidate) {
+    pub fn enter(&mut self, scheduled: &Candidate) {
         if self.schedules.contains(&scheduled.design) {
             return;
         }
@@ -207,7 +217,7 @@ impl Contest<'_, '_> {
         }
     }
 
-    fn refuse(&mut self, refusal: Refusal) {
+    pub fn refuse(&mut self, refusal: Refusal) {
         self.refusal.get_or_insert(refusal);
     }
 
@@ -222,7 +232,7 @@ impl Contest<'_, '_> {
     }
 
     /// Of the finalists that tie with the best, the first with the fewest block RAMs.
-    fn winner(&self) -> Option<usize> {
+    pub fn winner(&self) -> Option<usize> {
         let best = self
             .finalists
             .iter()

@@ -14,6 +14,7 @@ mod narrowing;
 pub mod order;
 mod overlap;
 mod pins;
+mod raster;
 mod rewrites;
 mod scheduler;
 pub mod search;

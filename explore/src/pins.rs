@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_transform::{ArrayId, Fusion, Material, Narrowing, SiteId, Step, Tiling, Unrolling};
+use nestfuse_transform::{
+    ArrayId, Fusion, Material, Narrowing, Raster, SiteId, Step, Tiling, Unrolling,
+};
 use serde::Deserialize;
 
 /// A [`Design`](nestfuse_transform::Design) with parts left out. A field that is absent is searched, and so
@@ -14,6 +16,8 @@ pub struct Pins {
     pub distributed: Option<bool>,
     pub parallel: Option<bool>,
     pub fusions: Option<Vec<Fusion>>,
+    pub rasters: Option<Vec<Raster>>,
+    pub streams: Option<bool>,
     pub forward: Option<bool>,
     pub prune: Option<bool>,
     pub storage: BTreeMap<SiteId, Vec<Step>>,

@@ -93,6 +93,12 @@ impl Exploration<'_, '_> {
             Some(steps) => drafts.push(rewriter.steps(site, steps)?),
             None => {
                 drafts.extend(Drafter { rewriter, site, allowed, traits: self.traits }.drafts());
+                // Copies may take only the room that contraction has freed.
+                let bytes = held_bytes(&drafts[0], rewriter);
+                drafts.retain(|draft| {
+                    draft.effects.iter().all(|effect| effect.step != Step::Replicate)
+                        || held_bytes(draft, rewriter) <= bytes
+                });
                 let longest = allowed.max_growth.saturating_mul(count(from_ref(&site.node)));
                 if drafts.extract_if(.., |draft| count(&draft.nodes) > longest).count() > 0 {
                     let message = format!(

@@ -326,6 +326,7 @@ impl Opcode {
             Self::Cast(Cast::ExtSI) => ("arith", "extsi"),
             Self::Cast(Cast::ExtUI) => ("arith", "extui"),
             Self::Cast(Cast::TruncI) => ("arith", "trunci"),
+            Self::Select => ("arith", "select"),
             Self::Alloca => ("memref", "alloca"),
             Self::Dim => ("memref", "dim"),
             Self::GetGlobal(_) => ("memref", "get_global"),

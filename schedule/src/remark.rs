@@ -21,6 +21,9 @@ pub enum RemarkKind {
     Tiled,
     /// The option `fill` would gain.
     Unspent,
+    /// Nests share one raster, and keep only the windows that they need.
+    Streamed,
+    NotStreamed,
     /// A temporary is gone.
     Shrunk,
     /// The rewritten code runs behind a test that its arrays do not overlap.

@@ -4,7 +4,7 @@ use nestfuse_program::Function;
 
 use crate::{
     Cause, Design, Refusal, Rewriter, SiteKind, Subject, clamp::clamp_symbols, fence::unfence,
-    fuse::fuse, partition, pipelining, rewrite::share_buffers, storage, tile, unrolling,
+    fuse::fuse, partition, pipelining, rasterise, rewrite::share_buffers, storage, tile, unrolling,
 };
 
 /// What follows scheduling. Each stage finds its sites in the code that the one before it made.
@@ -18,6 +18,7 @@ pub enum Stage {
     Sharing,
     Flattening,
     Pipelining,
+    Ports,
     Narrowing,
 }
 
@@ -40,12 +41,23 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
 
 fn rewritten(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
     use Stage::{
-        Flattening, Narrowing, Partitioning, Pipelining, Sharing, Storage, Tiling, Unrolling,
+        Flattening, Narrowing, Partitioning, Pipelining, Ports, Sharing, Storage, Tiling, Unrolling,
     };
-    let mut function = fuse(subject, design)?;
-    for stage in
-        [Storage, Unrolling, Tiling, Partitioning, Sharing, Flattening, Pipelining, Narrowing]
-    {
+    let mut function = match design.rasters.is_empty() {
+        true => fuse(subject, design)?,
+        false => rasterise(subject, design)?.with_ports(subject, design)?,
+    };
+    for stage in [
+        Storage,
+        Unrolling,
+        Tiling,
+        Partitioning,
+        Sharing,
+        Flattening,
+        Pipelining,
+        Ports,
+        Narrowing,
+    ] {
         stage.apply(&mut function, subject, design)?;
     }
     clamp_symbols(&mut function, subject.function());
@@ -66,6 +78,8 @@ impl Stage {
             Self::Sharing if !design.share_buffers => Ok(()),
             Self::Flattening if design.flatten.is_empty() => Ok(()),
             Self::Pipelining if design.pipelines.is_empty() => Ok(()),
+            Self::Ports if !design.streams || !design.rasters.is_empty() => Ok(()),
+            Self::Ports => subject.assign_protocols(function, &[]),
             Self::Storage => storage::apply(function, subject, design),
             Self::Unrolling => unrolling::apply(function, subject, design),
             Self::Tiling => tile::apply(function, subject, design),

@@ -6,7 +6,7 @@ use nestfuse_program::Medium;
 use nestfuse_schedule::{account::NestId, generate::Shape};
 use serde::{Deserialize, Serialize};
 
-use crate::{Narrowing, Tiling};
+use crate::{Narrowing, Raster, Tiling};
 
 /// The fields are applied in this order. The default changes nothing, and nor does a site that is not listed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,12 @@ pub struct Design {
     /// A parallel loop stays one.
     pub parallel: bool,
     pub fusions: Vec<Fusion>,
+    /// Pipelines that each become one loop over their pixels. A design has these or fusions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rasters: Vec<Raster>,
+    /// Each array argument that asks for no other protocol becomes a stream, or a table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub streams: bool,
     /// A load takes a value that is at hand, and a temporary of one cell becomes a register.
     pub forward: bool,
     /// Temporaries that nothing reads are removed.

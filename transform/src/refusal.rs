@@ -1,14 +1,14 @@
 //! Why a design cannot be applied, and where.
 
 use nestfuse_isl::IslError;
-use nestfuse_program::Origin;
+use nestfuse_program::{DisorderCause, Origin};
 use nestfuse_schedule::{
     account::{Conflict, NestId, Reason, Wording},
     generate::GenerateError,
 };
 use thiserror::Error;
 
-use crate::{ArrayId, SiteId};
+use crate::{ArrayId, Obstacle, SiteId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
@@ -53,6 +53,11 @@ pub enum Cause {
     Generate(#[from] GenerateError),
     #[error(transparent)]
     Isl(#[from] IslError),
+
+    #[error(transparent)]
+    NoRaster(Obstacle),
+    #[error("{0}")]
+    NoStream(DisorderCause),
 
     #[error(
         "`{0}` names `{1}`, which the earlier choices do not make; remove it to have it searched"
@@ -142,6 +147,18 @@ impl Refusal {
             wording.function.name,
             self.cause.describe(wording)
         )
+    }
+
+    /// For one that rules out the streams that are asked for; `None` for any other.
+    pub fn describe_for_streams(&self, wording: &Wording) -> Option<String> {
+        let array = wording.array_if_any(self.origin).unwrap_or("an argument".to_owned());
+        matches!(self.cause, Cause::NoRaster(_) | Cause::NoStream(_)).then(|| {
+            format!(
+                "{array} of @{} cannot be streamed in raster order: {}; an argument can have another \
+                 protocol, as with `--port NAME=memory`",
+                wording.function.name, self.cause
+            )
+        })
     }
 }
 

@@ -26,6 +26,7 @@ mod overlap;
 mod page;
 mod parsers;
 mod quick;
+mod raster;
 mod readable;
 mod restraint;
 mod schedule;

@@ -197,6 +197,10 @@ impl<'a> Wording<'a> {
 
     /// The array that the operation at `origin` accesses or allocates.
     pub fn array(&self, origin: Origin) -> String {
+        self.array_if_any(origin).unwrap_or_else(|| "a value that crosses loops".to_owned())
+    }
+
+    pub fn array_if_any(&self, origin: Origin) -> Option<String> {
         let described = |array: ValueId| match (
             self.function.arguments().iter().position(|&argument| argument == array),
             self.makers.get(&array),
@@ -210,11 +214,10 @@ impl<'a> Wording<'a> {
             }
             _ => None,
         };
-        let named = self.array_value(origin).and_then(|array| {
+        self.array_value(origin).and_then(|array| {
             let name = self.function.values.name(array);
             name.map(|name| self.spelling.value(name)).or_else(|| described(array))
-        });
-        named.unwrap_or_else(|| "a value that crosses loops".to_owned())
+        })
     }
 
     fn operation(&self, origin: Origin) -> String {

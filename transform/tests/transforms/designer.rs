@@ -7,8 +7,8 @@ use std::mem::discriminant;
 use nestfuse_program::Function;
 use nestfuse_schedule::{generate::Shape, outline::Vertex};
 use nestfuse_transform::{
-    Design, Fusion, Moves, Narrowing, Partitionable, Reach, Rewriter, SiteId, SiteKind, Step,
-    Subject, Unrolling, apply,
+    Design, Fusion, Moves, Narrowing, Partitionable, Proposal, Raster, Reach, Rewriter, SiteId,
+    SiteKind, Step, Subject, Unrolling, apply, proposals,
 };
 
 use crate::{choices::Choices, properties::TRANSFORMS};
@@ -21,6 +21,7 @@ pub enum Transform {
     OverlapTest,
     Distribute,
     Fuse,
+    Raster,
     Parallel,
     Storage(Step),
     Unroll,
@@ -63,7 +64,11 @@ pub fn design(subject: &Subject, focus: Transform, choices: &mut Choices) -> Opt
         design,
         function,
     };
-    designer.schedule();
+    if focus == Transform::Raster {
+        designer.raster()
+    } else {
+        designer.schedule()
+    }
     designer.storage();
     if matches!(focus, Transform::Storage(_)) && !designer.has_focus {
         return None;
@@ -94,6 +99,14 @@ impl Designer<'_, '_> {
     fn sites(&self, kind: SiteKind) -> Vec<SiteId> {
         let rewriter = Rewriter::new(&self.function, self.subject, &self.design);
         rewriter.sites(&self.function, kind).iter().map(|site| site.id).collect()
+    }
+
+    fn raster(&mut self) {
+        for Proposal { raster, .. } in proposals(self.subject, self.subject.function()) {
+            let rate = self.choices.pick(&[1, 1, 2, 3]);
+            let raster = Raster { rate, banked: self.choices.percent(30), ..raster };
+            self.offer(Transform::Raster, |design| design.rasters = vec![raster]);
+        }
     }
 
     fn schedule(&mut self) {

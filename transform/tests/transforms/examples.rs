@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `// APPLY: JSON` | The design changes the program, and the checker proves the two equal |
 //! | `// REFUSE Cause: JSON` | The design is refused with that cause |
-//! | `// GIVEN: overlap`, `axi` or `max-isl-operations=N` | What holds for all of the program's designs |
+//! | `// GIVEN: overlap`, `axi`, `stream` or `max-isl-operations=N` | What holds for all of the program's designs |
 //!
 //! The JSON has the fields that differ from the default design. `INSTA_UPDATE=always` rewrites the snapshots.
 
@@ -14,10 +14,10 @@ use std::fs;
 
 use nestfuse_mlir::Source;
 use nestfuse_program::Interface;
-use nestfuse_transform::{Cause, Design, Step};
+use nestfuse_transform::{Cause, Design, Obstacle, Step};
 use nestfuse_verify::Verdict;
 use serde_json::{Map, Value};
-use strum::VariantNames;
+use strum::{VariantArray, VariantNames};
 
 use crate::{
     edits::fields_of,
@@ -78,6 +78,7 @@ fn program(file: &str, text: &str) -> Program {
     for given in text.lines().filter_map(|line| line.strip_prefix("// GIVEN: ")) {
         match given.split_once('=').unwrap_or((given, "")) {
             ("overlap", "") => program.may_overlap = true,
+            ("stream", "") => program.interface = Interface::Stream,
             ("axi", "") => program.interface = Interface::Axi,
             ("max-isl-operations", most) => program.limits.isl_operations = most.parse().unwrap(),
             _ => panic!("{file} is given `{given}`"),
@@ -121,6 +122,7 @@ macro_rules! files {
 files! {
     overlap_test distribute fuse parallel simplify unroll_taps windows replicate contract peel
     unroll_borders hoist loads_first unroll jam partition share_buffers flatten pipeline narrow
+    raster streams
 }
 
 #[test]
@@ -144,6 +146,12 @@ fn each_choice_and_each_cause_has_an_example() {
     let steps: Vec<String> = steps.map(variant).collect();
     for &step in Step::VARIANTS {
         assert!(steps.iter().any(|taken| taken == step), "no example takes {step}");
+    }
+    let snapshots =
+        ["raster", "streams"].map(|name| in_checkout(&format!("{DIRECTORY}/{name}.snap")));
+    let shown = snapshots.map(|path| fs::read_to_string(path).unwrap()).concat();
+    for obstacle in Obstacle::VARIANTS {
+        assert!(shown.contains(&obstacle.to_string()), "no example is refused with {obstacle:?}");
     }
     // `NoDesign` is about a file of designs, so `apply` never gives it.
     for &cause in Cause::VARIANTS.iter().filter(|&&cause| cause != "NoDesign") {

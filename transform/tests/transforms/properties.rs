@@ -148,6 +148,7 @@ properties! {
     overlap_test: OverlapTest,
     distribute: Distribute,
     fuse: Fuse,
+    raster: Raster,
     parallel: Parallel,
     simplify: Storage(Step::Simplify),
     unroll_taps: Storage(Step::UnrollTaps),

@@ -4,7 +4,9 @@
 //! and its rewrite are written there, for another judge. A failure is shrunk, and printed as a fixture.
 
 mod choices;
+mod frames;
 mod integers;
+mod pipelines;
 mod spelled;
 mod stages;
 mod wild;

@@ -1,0 +1,291 @@
+//! Enters the designs in which the nests of a pipeline share one raster.
+//!
+//! All the nests that walk a frame are offered as one pipeline. Where that is refused, it is cut in front of
+//! the nest that is the cause, and the frames that cross the cut stay in memory.
+
+use std::slice::from_ref;
+
+use nestfuse_program::{Function, walk};
+use nestfuse_schedule::remark::{Remark, RemarkKind, counted};
+use nestfuse_transform::{
+    Cause, Design, Obstacle, Proposal, Raster, Rastered, Refusal, Summary, proposals, rasterise,
+};
+
+use crate::{
+    Account, Pins, Rewrites, Strategy,
+    appraisal::Appraisal,
+    budget::TIE,
+    contest::{Contest, Finalist},
+    exploration::{Candidate, Exploration},
+};
+
+/// How many runs of nests are tried for one proposal.
+const MAX_ATTEMPTS: usize = 12;
+/// Where the ports are memories, the rate is doubled up to this, while each step brings the cycles below
+/// that share.
+const MAX_CHOSEN_RATE: u32 = 16;
+const PROGRESS: f64 = 0.8;
+
+/// What came of one proposal.
+#[derive(Default)]
+struct Outcome {
+    design: Design,
+    made: Option<Rastered>,
+    /// Why it was cut.
+    refusals: Vec<Refusal>,
+}
+
+impl Outcome {
+    fn is_whole(&self) -> bool {
+        self.refusals.is_empty()
+    }
+}
+
+impl Pins {
+    /// Whether a design with rasters could keep them.
+    fn allow_rasters(&self) -> bool {
+        self.rasters.is_none()
+            && self.fusions.is_none()
+            && self.tiling.is_none()
+            && self.storage.is_empty()
+            && self.unrolling.is_empty()
+            && self.partitions.is_empty()
+            && self.flatten.is_empty()
+            && self.pipelines.is_empty()
+    }
+}
+
+impl Contest<'_, '_> {
+    /// Enters the rasters that the pins or the ports call for. Tells whether they settle the contest.
+    pub fn enter_needed_rasters(&mut self) -> Result<bool, Refusal> {
+        let Exploration { pins, subject, .. } = self.exploration;
+        if let Some(rasters) = pins.rasters.clone().filter(|rasters| !rasters.is_empty()) {
+            let fusions = pins.fusions.clone().unwrap_or_default();
+            let tiling = pins.tiling.clone().unwrap_or_default();
+            let blank = self.exploration.blank(pins.distributed.unwrap_or(false));
+            let design = Design { rasters, fusions, tiling, ..blank };
+            let made = rasterise(subject, &design)?;
+            self.enter_raster(self.exploration.candidate(design, made, &[])?);
+            return Ok(true);
+        } else if !self.exploration.has_streams() {
+            return Ok(false);
+        }
+        for Outcome { design, made, refusals } in self.exploration.outcomes(|_| true) {
+            match made.map(|made| self.exploration.candidate(design, made, &refusals)) {
+                Some(Ok(candidate)) => self.enter_raster(candidate),
+                // If no other design has streams either, what cut the pipeline is the real cause.
+                failed => {
+                    let causes = refusals.into_iter().filter(tells_of_order);
+                    causes.chain(failed.and_then(Result::err)).for_each(|own| self.refuse(own));
+                }
+            }
+        }
+        Ok(!self.finalists.is_empty())
+    }
+
+    /// Enters the rasters that may beat the best so far.
+    pub fn enter_gainful_rasters(&mut self) {
+        let Exploration { explorer, .. } = self.exploration;
+        let is_searching =
+            !matches!(explorer.strategy, Strategy::AsWritten) && !self.exploration.has_streams();
+        let Some(winner) = self.winner().filter(|_| is_searching) else { return };
+        let (best, overflows) =
+            (self.finalists[winner].appraisal.clone(), self.finalists[winner].rank.overflows);
+        let may_hasten =
+            overflows || best.block_rams() > 0.0 || explorer.rewrites.caps.fill.is_some();
+        let may_gain =
+            |own: &Proposal| may_hasten || (own.pixels as f64) < best.cycles() * (1.0 - TIE);
+        let outcomes = self.exploration.outcomes(may_gain);
+        for Finalist { candidate, .. } in self.finalists.iter_mut().filter(|own| own.rank.overflows)
+        {
+            candidate
+                .account
+                .remarks
+                .extend(outcomes.iter().take(1).flat_map(|own| remarks(&own.refusals)));
+        }
+        for Outcome { design, made, refusals } in outcomes {
+            let Some(made) = made else { continue };
+            // Copies of a stage are unrolling, and `max-area` bounds that.
+            let rival =
+                (made.summaries.iter().any(|own| own.has_copies) && !overflows).then_some(&best);
+            let mut last = self.enter_if_better(design.clone(), made, &refusals, rival);
+            let mut faster = design;
+            while may_hasten
+                && explorer.rewrites.unroll
+                && let Some(slower) = last.take()
+            {
+                faster.rasters.iter_mut().for_each(|raster| raster.rate *= 2);
+                if faster.rasters[0].rate <= MAX_CHOSEN_RATE
+                    && let Ok(made) = rasterise(self.exploration.subject, &faster)
+                {
+                    last = self.enter_if_better(faster.clone(), made, &refusals, Some(&slower));
+                }
+            }
+        }
+    }
+
+    /// With a `rival`, it stays only if it is clearly faster, within the area that may be spent.
+    fn enter_if_better(
+        &mut self,
+        design: Design,
+        made: Rastered,
+        refusals: &[Refusal],
+        rival: Option<&Appraisal>,
+    ) -> Option<Appraisal> {
+        let first = self.finalists.len();
+        self.enter_raster(self.exploration.candidate(design, made, refusals).ok()?);
+        let budget = &self.exploration.budget;
+        let is_better = |own: &Appraisal, rival: &Appraisal| {
+            own.cycles() < PROGRESS * rival.cycles() && budget.at(rival).affords(rival, own)
+        };
+        let entered = self.finalists.split_off(first).into_iter();
+        self.finalists.extend(
+            entered.filter(|own| rival.is_none_or(|rival| is_better(&own.appraisal, rival))),
+        );
+        let kept =
+            self.finalists[first..].iter().find(|own| !own.rank.is_rejected && !own.rank.overflows);
+        kept.map(|own| own.appraisal.clone())
+    }
+
+    /// A raster has its windows and its pace. Only a controller still gains, from peeled borders, and
+    /// those would drop the loads of a stream that nothing uses.
+    fn enter_raster(&mut self, candidate: Candidate) {
+        let allowed = self.exploration.explorer.rewrites;
+        self.exploration.explorer.rewrites = Rewrites {
+            simplify: allowed.simplify
+                && self.exploration.traits.counts_states
+                && !candidate.design.streams,
+            shrink: false,
+            windows: false,
+            flatten: false,
+            partition: false,
+            unroll: false,
+            jam: false,
+            ..allowed
+        };
+        self.enter(&candidate);
+        self.exploration.explorer.rewrites = allowed;
+    }
+}
+
+impl Exploration<'_, '_> {
+    pub fn has_streams(&self) -> bool {
+        self.pins.streams.unwrap_or_else(|| self.traits.is_hardware && self.subject.has_streams())
+    }
+
+    fn blank(&self, distributed: bool) -> Design {
+        Design { distributed, streams: self.has_streams(), ..Design::default() }
+    }
+
+    /// Those that are whole, if any is. The distributed nests are tried only if the written ones give none.
+    fn outcomes(&self, is_wanted: impl Fn(&Proposal) -> bool) -> Vec<Outcome> {
+        let Rewrites { windows, distribute, partition, partition_arguments, .. } =
+            self.explorer.rewrites;
+        let banked = partition && partition_arguments && self.traits.has_banks;
+        let mut outcomes: Vec<Outcome> = Vec::new();
+        if !self.traits.is_hardware || !windows || !self.pins.allow_rasters() {
+            return outcomes;
+        }
+        for distributed in [false, true] {
+            let is_allowed =
+                self.pins.distributed.map_or(!distributed || distribute, |pin| pin == distributed);
+            if !is_allowed || outcomes.iter().any(Outcome::is_whole) {
+                continue;
+            }
+            let Ok((function, _)) = self.subject.unfused(distributed) else { continue };
+            for Proposal { raster, .. } in
+                proposals(self.subject, function).into_iter().filter(&is_wanted)
+            {
+                let rate = if self.has_streams() { self.subject.rate } else { 1 };
+                outcomes.push(self.cut(function, distributed, Raster { rate, banked, ..raster }));
+            }
+            if outcomes.is_empty() {
+                break;
+            }
+        }
+        if outcomes.iter().any(Outcome::is_whole) {
+            outcomes.retain(Outcome::is_whole);
+        }
+        outcomes
+    }
+
+    fn cut(&self, function: &Function, distributed: bool, whole: Raster) -> Outcome {
+        let mut outcome = Outcome { design: self.blank(distributed), ..Outcome::default() };
+        let mut waiting = vec![whole.nests.clone()];
+        for _ in 0..MAX_ATTEMPTS {
+            let Some(nests) = waiting.pop() else { break };
+            let mut design = outcome.design.clone();
+            design.rasters.push(Raster { nests: nests.clone(), ..whole.clone() });
+            match rasterise(self.subject, &design) {
+                Ok(made) => {
+                    let has_windows = made
+                        .summaries
+                        .last()
+                        .is_some_and(|own| own.line_buffers + own.registers > 0);
+                    if design.streams || has_windows || nests.len() > 1 {
+                        (outcome.design, outcome.made) = (design, Some(made));
+                    }
+                }
+                Err(refusal) => {
+                    let holds_cause = |&name: &_| {
+                        let mut holds = false;
+                        let nest = self.subject.outermost_loop(function, name);
+                        walk(nest.map_or(&[], from_ref), &mut |node| {
+                            holds |= node.origin == refusal.origin
+                        });
+                        holds
+                    };
+                    let (earlier, later) =
+                        nests.split_at(nests.iter().position(holds_cause).unwrap_or(0));
+                    let parts =
+                        if earlier.is_empty() { [&later[1..], earlier] } else { [later, earlier] };
+                    waiting.extend(
+                        parts.into_iter().filter(|part| !part.is_empty()).map(<[_]>::to_vec),
+                    );
+                    outcome.refusals.push(refusal);
+                }
+            }
+        }
+        outcome
+    }
+
+    fn candidate(
+        &self,
+        design: Design,
+        made: Rastered,
+        refusals: &[Refusal],
+    ) -> Result<Candidate, Refusal> {
+        let streamed = |(raster, summary): (&Raster, &Summary)| {
+            let message = format!(
+                "{} on one raster, {} an iteration, with {} and {}",
+                counted(raster.nests.len(), "nest"),
+                counted(raster.rate as usize, "point"),
+                counted(summary.line_buffers, "line buffer"),
+                counted(summary.registers, "window register"),
+            );
+            RemarkKind::Streamed.at(summary.origin, message)
+        };
+        let streamed = design.rasters.iter().zip(&made.summaries).map(streamed);
+        let account = Account::remarking(streamed.chain(remarks(refusals)).collect());
+        Ok(Candidate { function: made.with_ports(self.subject, &design)?, design, account })
+    }
+}
+
+fn remarks(refusals: &[Refusal]) -> Vec<Remark> {
+    let remark = |Refusal { origin, cause }: &Refusal| match cause {
+        Cause::NoRaster(obstacle) => Some(
+            RemarkKind::NotStreamed
+                .at(*origin, format!("the pipeline is not streamed through here: {obstacle}")),
+        ),
+        _ => None,
+    };
+    let mut remarks: Vec<Remark> = refusals.iter().filter_map(remark).collect();
+    remarks.dedup_by_key(|remark| remark.origin);
+    remarks
+}
+
+/// Whether it says more than that a nest is no stage at all.
+fn tells_of_order(refusal: &Refusal) -> bool {
+    use Obstacle::{LongLoop, Unwindowed};
+    !matches!(refusal.cause, Cause::NoRaster(LongLoop | Unwindowed))
+}

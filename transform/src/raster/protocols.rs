@@ -1,0 +1,65 @@
+//! Under `interface=stream`, makes each array argument a stream, or else a table on the control bus.
+
+use nestfuse_program::{Base, Function, Indices, Memory, Protocol, StreamQuery, ValueId};
+
+use super::{nests::shape_of, survey::survey};
+use crate::{Cause, Refusal, Subject};
+
+/// The most cells of a table on the control bus.
+const MAX_TABLE: i64 = 4096;
+/// An array this small is a table, whatever the order of its accesses.
+const FEW_CELLS: i64 = 16;
+
+impl Subject<'_> {
+    /// Whether `argument` is to be a stream, unless it is a table.
+    pub(super) fn wants_stream(&self, argument: ValueId) -> bool {
+        self.function().values[argument].as_memref().is_some()
+            && matches!(self.protocol(argument), None | Some(Protocol::Stream { .. }))
+    }
+
+    /// Only a public function has ports.
+    pub fn has_streams(&self) -> bool {
+        let function = self.function();
+        function.public && function.arguments().iter().any(|&argument| self.wants_stream(argument))
+    }
+
+    /// Whether an argument is small, and some access comes back to its cells.
+    fn is_table(&self, position: usize) -> bool {
+        let function = self.function();
+        let Some(shape) = shape_of(function.arguments()[position], &function.values) else {
+            return false;
+        };
+        let (indices, memory) = (Indices::of(function), Memory::of(function, self.calls));
+        let nodes = function.blocks.iter().flat_map(|block| &block.nodes);
+        let sightings = nodes.flat_map(|node| survey(node, &indices));
+        let mut own =
+            sightings.filter(|own| memory.place(own.array).bases == [Base::Argument(position)]);
+        let cells = shape.into_iter().fold(1, i64::saturating_mul);
+        cells <= FEW_CELLS || cells <= MAX_TABLE && own.any(|own| !own.walks_once())
+    }
+
+    /// Gives the arguments of `function`, which is this one's rewritten, their protocols. A raster has made
+    /// streams of those that are `settled`.
+    pub(crate) fn assign_protocols(
+        &self,
+        function: &mut Function,
+        settled: &[ValueId],
+    ) -> Result<(), Refusal> {
+        let arguments = self.function().arguments().iter().copied().enumerate();
+        let open = arguments.filter(|(_, own)| self.wants_stream(*own) && !settled.contains(own));
+        for (position, argument) in open {
+            let asked = self.protocol(argument);
+            let protocol = if asked.is_none() && self.is_table(position) {
+                Protocol::Lite
+            } else {
+                let rate = asked.and_then(Protocol::rate).unwrap_or(self.rate);
+                let query =
+                    StreamQuery { members: &[argument], rate, given: &[], may_be_cropped: false };
+                query.check(function).map_err(|own| Cause::NoStream(own.cause).at(own.origin))?;
+                Protocol::Stream { rate }
+            };
+            function.values.protocols.insert(argument, protocol);
+        }
+        Ok(())
+    }
+}
