@@ -7,8 +7,8 @@ use nestfuse_schedule::model::Statement;
 
 use crate::{
     Analysis, Anticipation, Code, Estimate, Figure, FloatUnit, FloatUnits, Model, Objective,
-    Operators, Pricing, Resources, Setting, Target, TargetName, Term, bambu, flow::Piece,
-    model::Reader, unit::Unit, vitis,
+    Pricing, Resources, Setting, Target, TargetName, Term, bambu, flow::Piece, model::Reader,
+    unit::Unit, vitis,
 };
 
 impl Model {
@@ -124,10 +124,6 @@ impl Target for Model {
 
     fn anticipating(&self, anticipation: Anticipation) -> Box<dyn Target> {
         Box::new(Self { anticipation, ..self.clone() })
-    }
-
-    fn operators(&self) -> Option<&Operators> {
-        self.traits().pipelines.then_some(&self.operators)
     }
 
     fn model(&self) -> Option<&Model> {

@@ -37,7 +37,6 @@ pub use setting::{Objective, Setting, TargetName};
 pub use target::{Anticipation, Arrangement, Code, Estimate, Price, Pricing, Target};
 pub use traits::{AreaMargin, Traits};
 pub use unit::Unit;
-pub use vitis::Operators;
 
 use nestfuse_program::Interface;
 

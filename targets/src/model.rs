@@ -2,7 +2,7 @@
 
 use nestfuse_program::{Function, Indices, Interface, Module, Values};
 
-use crate::{Anticipation, Calibration, Device, Family, Operators, Resources, TargetName};
+use crate::{Anticipation, Calibration, Device, Family, Resources, TargetName, vitis::Operators};
 
 /// The clock period, in ns, at which the operators' timings are stated.
 const REFERENCE_CLOCK: f64 = 10.0;

@@ -5,7 +5,7 @@ use nestfuse_schedule::{
     ByStatement, StatementId, StatementSet, lattice::Extent, model::Statement, placement::Placement,
 };
 
-use crate::{Analysis, FloatUnits, Model, Operators, Resources, Setting, Traits};
+use crate::{Analysis, FloatUnits, Model, Resources, Setting, Traits};
 
 pub trait Target {
     fn setting(&self) -> Setting;
@@ -25,11 +25,6 @@ pub trait Target {
 
     /// The same target, but costing code as it should be once these rewrites have been made.
     fn anticipating(&self, rewrites: Anticipation) -> Box<dyn Target>;
-
-    /// How long operations take, for a target that pipelines.
-    fn operators(&self) -> Option<&Operators> {
-        None
-    }
 
     /// What prices memories and units, for a target that is hardware.
     fn model(&self) -> Option<&Model> {

@@ -92,7 +92,7 @@ fn a_fusion_has_its_moves_cycles_limits_and_buffers() {
     for part in [
         "graph: 0 -> 1",
         "i0 + 2",
-        "Estimated cycles: 7910 ->",
+        "Estimated cycles: 59",
         "at II 2, limited by the two ports of %img",
         "8064 -> 3",
     ] {

@@ -74,6 +74,7 @@ fn accesses_wait_for_their_banks_streams_and_buses() {
     let figures = estimates("ports.cpp", "");
     assert_intervals(&figures, &rows);
     assert_cycles(&figures, "burst", 1024.0 + 2.0 * 72.0);
+    assert!(figures["counted_bank"]["loops"][0]["depth"].as_u64() <= Some(4));
     assert_eq!(figures["folded_table"]["dsp"], 0);
 }
 
@@ -95,6 +96,7 @@ fn loops_are_unrolled_flattened_and_overlapped_as_by_the_tool() {
         ("not_pipelined", 7000.0),
         ("counted_by_pragma", 3000.0),
         ("independent", 4000.0),
+        ("independent_and_deep", 108.0),
         ("one_input", 2000.0),
         ("joined_by_a_scalar", 2000.0),
         ("independent_calls", 4000.0),

@@ -38,6 +38,9 @@ use nest::{Builder, Nest};
 use overlap::{Slot, States, end_of_call};
 use schedule::{Request, Schedule};
 
+/// The terms that count cycles.
+const TIME: [Term; 5] = [Term::Initiations, Term::Drain, Term::States, Term::Entries, Term::Jumps];
+
 /// `runs` are those of [`Profile::of_remaining_loops`](nestfuse_program::Profile::of_remaining_loops).
 pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
     let builder = Builder::new(reader, nodes);
@@ -111,7 +114,7 @@ impl Walker<'_> {
         self.plain(&plain, times);
     }
 
-    /// The nodes of one call. `place` is as for [`Self::pipeline`].
+    /// The nodes of one call. `place` is as for [`Self::overlap`].
     fn call(
         &mut self,
         nodes: &[Node],
@@ -119,11 +122,10 @@ impl Walker<'_> {
         below: &[Vec<BodyRuns>],
         place: impl FnOnce(f64) -> (Slot, f64),
     ) {
-        let before = self.analysis.terms[Term::Initiations];
+        let before = self.time();
         let others = std::mem::take(&mut self.analysis.units);
         self.sequence(nodes, times, below, false);
-        let (slot, hidden) = place(self.analysis.terms[Term::Initiations] - before);
-        self.analysis.terms[Term::Initiations] -= hidden;
+        let slot = self.overlap(before, place);
         let needed = std::mem::replace(&mut self.analysis.units, others);
         self.share(needed, Some(slot));
     }
@@ -160,7 +162,27 @@ impl Walker<'_> {
         }
     }
 
-    /// `place` gives the slot of a pipeline with so many initiations, and those of them that others hide.
+    /// The counts of [`TIME`] so far.
+    fn time(&self) -> [f64; TIME.len()] {
+        TIME.map(|term| self.analysis.terms[term])
+    }
+
+    /// Takes back, of the time that a module has added since `before`, the share that others hide. `place` gives
+    /// the slot of a module of so many cycles, and those of them that are hidden.
+    fn overlap(
+        &mut self,
+        before: [f64; TIME.len()],
+        place: impl FnOnce(f64) -> (Slot, f64),
+    ) -> Slot {
+        let cycles = self.time().iter().sum::<f64>() - before.iter().sum::<f64>();
+        let (slot, hidden) = place(cycles);
+        for (term, before) in TIME.into_iter().zip(before) {
+            let count = &mut self.analysis.terms[term];
+            *count -= (*count - before) * hidden / cycles.max(1.0);
+        }
+        slot
+    }
+
     fn pipeline(&mut self, nest: &Nest, entries: f64, place: impl FnOnce(f64) -> (Slot, f64)) {
         let reader = self.reader;
         let asked = reader.values.directives_of(nest.innermost()).pipeline;
@@ -176,10 +198,10 @@ impl Walker<'_> {
             self.analysis.wanted_banks.extend(schedule.wanted_banks());
         }
         let initiations = nest.iterations * f64::from(interval);
-        let (slot, hidden) = place(initiations);
+        let before = self.time();
         run(&mut self.analysis.terms, entries, nest.iterations, interval, depth);
-        self.analysis.terms[Term::Initiations] -= hidden;
         self.analysis.terms[Term::States] += entries * f64::from(schedule.prelude);
+        let slot = self.overlap(before, place);
         self.build(&schedule, Some(slot));
         let counter = nest.innermost().arguments().first().map(|counter| **counter);
         self.analysis.pipelines.push(Pipeline {

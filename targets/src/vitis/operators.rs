@@ -140,23 +140,6 @@ impl Operators {
         Self { stages, fabric, logic_pace: logic / budget, multiplier_pace: multiplier / budget }
     }
 
-    /// The cycles from the operands of a unit to its result. Integers are taken to have 32 bits, or 64.
-    pub fn stages(&self, unit: Unit, double: bool) -> u32 {
-        let bits = if double { 64 } else { 32 };
-        self.end(unit, double, [bits; 2], 0.0).ceil() as u32
-    }
-
-    /// The least interval times distance of a sum that passes `adders` float adders in a flattened nest.
-    pub fn sum_recurrence(&self, adders: u32, double: bool, through_memory: bool) -> u32 {
-        let fabric = self.fabric.filter(|_| !double);
-        let chain = adders * fabric.unwrap_or_else(|| self.stages(Unit::FloatAdd, double));
-        match (through_memory, fabric) {
-            (true, _) => chain + self.loaded(0.0, 1).ceil() as u32,
-            (false, Some(_)) => chain.saturating_sub(1),
-            (false, None) => chain + 1,
-        }
-    }
-
     pub(super) fn fabric_adder(&self) -> Option<u32> {
         self.fabric
     }
@@ -228,7 +211,10 @@ mod tests {
         for part in ["xc7z020", "xcu280"] {
             let all = [20.0, 10.0, 8.0, 5.0, 4.0, 3.33, 2.5].map(|clock| operators(part, clock));
             for unit in [Unit::FloatAdd, Unit::FloatMultiply, Unit::FloatDivide, Unit::Multiply] {
-                assert!(all.iter().map(|each| each.stages(unit, false)).is_sorted(), "{unit:?}");
+                assert!(
+                    all.iter().map(|each| each.end(unit, false, [32; 2], 0.0)).is_sorted(),
+                    "{unit:?}"
+                );
             }
         }
     }

@@ -124,7 +124,16 @@ impl Expander {
         }
     }
 
+    /// Whether an index just counts the iterations of a loop that is not flattened.
+    fn is_plain_counter(&self, index: Index) -> bool {
+        let &[(symbol, 1)] = &self.graph.forms[index.form].terms[..] else { return false };
+        index.offset == 0
+            && self.counters.contains(&symbol)
+            && (self.graph.ops[symbol].varies == 0 || !self.graph.is_flattened())
+    }
+
     /// A new symbol. The tool divides by a constant with a multiplier, but takes a remainder with a divider.
+    /// Of a plain counter, it keeps either in a counter of its own.
     fn nonlinear(
         &mut self,
         operator: Operator,
@@ -134,6 +143,7 @@ impl Expander {
     ) -> Index {
         let unit = match (operator, right.as_constant()) {
             (_, Some(divisor)) if divisor.count_ones() == 1 => Unit::Wire,
+            (_, Some(_)) if self.is_plain_counter(left) => Unit::Add,
             (Operator::Mul, _) | (Operator::FloorDiv, Some(_)) => Unit::Multiply,
             _ => Unit::Divide,
         };

@@ -51,6 +51,8 @@ pub struct Expander {
     /// The operation that gives each value, in the copy that is being made.
     values: FxHashMap<ValueId, OpId>,
     cells: Cells,
+    /// The symbols that count the iterations of loops.
+    counters: Vec<OpId>,
     guard: GuardId,
     origin: Origin,
     /// For code between the levels of a nest, how many of them it stands in.
@@ -67,6 +69,7 @@ impl Expander {
             numbers: FxHashMap::default(),
             values: FxHashMap::default(),
             cells: Cells::default(),
+            counters: Vec::new(),
             guard: GuardId::ALWAYS,
             origin: Origin::default(),
             between: None,
@@ -106,6 +109,7 @@ impl Expander {
             self.graph.levels.push(Level { counter, trips });
         }
         let symbol = self.graph.forms.symbol(counter, range);
+        self.counters.push(counter);
         self.known[counter] = Known::Index(symbol);
         symbol
     }
