@@ -39,6 +39,7 @@ impl Temporaries {
         let is_simple = |array: &ValueId| {
             values[*array].as_memref().is_some_and(|memref| {
                 memref.layout == Layout::RowMajor
+                    && !values.channels.contains_key(array)
                     && memref.space.is_empty()
                     && memref.static_shape().is_some()
             })

@@ -15,6 +15,7 @@ pub fn flat_arrays(function: &mut Function, bounds: &mut Bounds) -> BTreeMap<Val
     let (entry, values) = (&function.blocks[0], &function.values);
     let is_flat = |array: &ValueId| {
         values.build(*array).partitions.is_empty()
+            && !values.channels.contains_key(array)
             && values[*array].as_memref().is_some_and(|array| {
                 array.shape.len() == 1 && array.layout == Layout::RowMajor && array.space.is_empty()
             })
