@@ -73,6 +73,12 @@ public:
 };
 
 template <typename T, int Depth> class stream : public stream<T, 0> {
+#ifdef __NESTFUSE__
+  // nestfuse reads the depth from this.
+  struct {
+  } nestfuse_places[Depth];
+#endif
+
 public:
   stream() {}
   stream(const char *) {}

@@ -154,7 +154,6 @@ fn pragmas_become_attributes_or_warnings() {
     ];
     assert_has_all(&mlir, &attributes);
     let expected = [
-        "pragmas.cpp:20:1: warning: this 'dataflow' is recorded",
         "pragmas.cpp:31:1: warning: the option 'rewind'",
         "pragmas.cpp:34:1: warning: unknown pragma 'HLS occurrence'",
         "pragmas.cpp:35:1: warning: this 'unroll' is ignored",
@@ -162,7 +161,7 @@ fn pragmas_become_attributes_or_warnings() {
         "pragmas.cpp:41:1: warning: a pragma outside any function",
     ];
     assert_has_all(&warnings, &expected);
-    assert!(!warnings.contains("pragmas.cpp:19:"), "{warnings}");
+    assert!(!warnings.contains("pragmas.cpp:19:") && !warnings.contains("dataflow"), "{warnings}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::{
     diagnostic::Result,
     ir::{Array, ArrayId, Attributes, Channel, ChannelId, Home, Kind, RegisterId, Value},
     marks,
-    syntax::{Length, Role, Shape, TypeId},
+    syntax::{Field, Length, Role, Shape, TypeId},
 };
 
 /// Each cell of an array must be numbered by an `index`, with room to spare.
@@ -156,6 +156,7 @@ impl Lowering<'_> {
                         (self.extents(field.of_type)?, self.unit.innermost(field.of_type));
                     members.push(self.allocate_within(&all, extents, inner, &name, lifetime)?);
                 }
+                self.note_depth(fields, &members);
                 Content::Record { members, channel: None }
             }
             Shape::Pointer(_) => match lifetime {
@@ -178,6 +179,19 @@ impl Lowering<'_> {
             depth,
             region: self.regions[depth],
         }))
+    }
+
+    /// An `hls::stream<T, Depth>` is a stream, and an array of that length with nothing in it.
+    fn note_depth(&mut self, fields: &[Field], members: &[StorageId]) {
+        if let ([_, places], &[stream, _]) = (fields, members)
+            && places.name == "nestfuse_places"
+            && let Shape::Array { length: Length::Fixed(depth), .. } =
+                self.unit[places.of_type].shape
+            && let Some(&[items, ..]) = self.members(stream).as_deref()
+        {
+            let entries = Attributes([("depth", depth.into())].into());
+            self.mark_arrays(items, |attributes| attributes.merge(marks::CHANNEL, &entries));
+        }
     }
 
     pub(super) fn add_storage(&mut self, storage: Storage) -> StorageId {

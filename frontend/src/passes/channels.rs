@@ -12,12 +12,14 @@ use crate::{
     diagnostic::{Diagnostic, Result},
     ir::{
         Argument, Arithmetic, ArrayId, Block, Builder, Channel, Dependence, For, Function, Home,
-        Kind, Sign, Type, Value, Values, evaluate,
+        Kind, Operator, Sign, Type, Value, Values, evaluate,
     },
 };
 
 /// How many iterations are stepped through for one transfer.
 const MOST_STEPS: u64 = 1 << 24;
+/// Past so many levels, conditions are no longer taken apart.
+const MOST_CONDITIONS: usize = 64;
 /// A loop whose bounds come from data counts as its longest run, if that is no longer than this.
 const MOST_ASSUMED_TRIPS: i128 = 1 << 16;
 
@@ -193,16 +195,14 @@ impl Counting {
         let mut terms: BTreeMap<Value, BTreeMap<Vec<i64>, i64>> = BTreeMap::new();
         let mut is_exact = true;
         for site in sites {
-            let mut tally = Tally { deciding: self.deciding(site), ..Tally::default() };
             let (mut factor, mut levels) = (self.builder.index(1), Vec::new());
             for level in &site.levels {
                 match self.run_time_trips(level) {
                     Some(trips) => factor = self.builder.exact(Arithmetic::Multiply, factor, trips),
-                    None => levels.push(*level),
+                    None => self.split(*level, &mut levels),
                 }
             }
-            tally.deciding.iter().for_each(|value| self.known[value.number()] = None);
-            self.step_through(&levels, site.lane, 1, &mut tally)?;
+            let tally = self.count(&levels, site.lane)?;
             is_exact &= !tally.is_estimate;
             for (lane, count) in tally.lanes {
                 let sum = terms.entry(factor).or_default().entry(lane).or_default();
@@ -221,10 +221,67 @@ impl Counting {
         Some(Traffic { most, is_exact })
     }
 
-    fn deciding(&self, site: &Site) -> Vec<Value> {
+    /// Adds `level` to `levels`; a branch on several conditions at once, as one branch on each.
+    fn split<'a>(&self, level: Level<'a>, levels: &mut Vec<Level<'a>>) {
+        if let Level::Arm { condition, is_then: true } = level
+            && let Some(pure) = &self.builder.values[condition].definition
+            && pure.operator == Operator::Integer(Arithmetic::And)
+            && levels.len() < MOST_CONDITIONS
+        {
+            let parts =
+                pure.operands.iter().map(|&condition| Level::Arm { condition, is_then: true });
+            return parts.for_each(|part| self.split(part, levels));
+        }
+        levels.push(level);
+    }
+
+    /// Levels that share no counter are counted apart, and their counts multiplied.
+    fn count(&mut self, levels: &[Level], lane: &[Value]) -> Option<Tally> {
+        let (mut times, mut all) = (1, Tally::default());
+        let groups = self.groups(levels, lane);
+        for (position, levels) in groups.iter().enumerate().rev() {
+            let lane = if position == 0 { lane } else { &[] };
+            let deciding = self.deciding(levels, lane);
+            deciding.iter().for_each(|value| self.known[value.number()] = None);
+            all = Tally { deciding, is_estimate: all.is_estimate, ..Tally::default() };
+            self.step_through(levels, lane, times, &mut all)?;
+            times = all.lanes.values().next().copied().unwrap_or(0);
+            if times == 0 {
+                break;
+            }
+        }
+        Some(all)
+    }
+
+    /// The first has the levels that decide the lane.
+    fn groups<'a>(&self, levels: &[Level<'a>], lane: &[Value]) -> Vec<Vec<Level<'a>>> {
+        let counter = |level: &Level| match level {
+            Level::Counted(counted) => Some(counted.counter),
+            _ => None,
+        };
+        // A group is named by the position of its first member, where 0 is the lane.
+        let mut names: Vec<usize> = (0..=levels.len()).collect();
+        let own = levels.iter().map(|level| self.deciding(std::slice::from_ref(level), &[]));
+        for (user, used) in [self.deciding(&[], lane)].into_iter().chain(own).enumerate() {
+            for (position, level) in levels.iter().enumerate() {
+                if counter(level).is_some_and(|counter| used.contains(&counter)) {
+                    let [one, other] = [names[user], names[position + 1]];
+                    let merged = names.iter_mut().filter(|name| **name == one.max(other));
+                    merged.for_each(|name| *name = one.min(other));
+                }
+            }
+        }
+        let mut groups = BTreeMap::from([(0, Vec::new())]);
+        for (level, name) in levels.iter().zip(&names[1..]) {
+            groups.entry(*name).or_default().push(*level);
+        }
+        groups.into_values().collect()
+    }
+
+    fn deciding(&self, levels: &[Level], lane: &[Value]) -> Vec<Value> {
         let values = &self.builder.values;
-        let mut waiting = site.lane.to_vec();
-        for level in &site.levels {
+        let mut waiting = lane.to_vec();
+        for level in levels {
             match level {
                 Level::Counted(counted) => waiting.extend([counted.lower, counted.upper]),
                 Level::Arm { condition, .. } => waiting.push(*condition),

@@ -163,7 +163,7 @@ impl Lowering<'_> {
         for array in arrays {
             self.function.arrays[array.0].attributes.merge(marks::CHANNEL, &channel);
         }
-        Ok(Outcome::Recorded)
+        Ok(Outcome::Obeyed)
     }
 
     pub(super) fn bind_storage(&mut self, options: &mut Options) -> Applied {

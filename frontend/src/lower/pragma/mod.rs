@@ -126,7 +126,7 @@ impl Lowering<'_> {
         } else {
             self.frame.region = Some(self.region_name());
         }
-        Ok(Outcome::Recorded)
+        Ok(Outcome::Obeyed)
     }
 
     /// The task that the current function is, or else a new part of the task that calls it.
