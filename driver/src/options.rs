@@ -94,6 +94,8 @@ options! {
         "Unroll innermost loops (default true)";
     "jam" BOOL: rewrites.jam = switch,
         "Unroll and jam the loops around them (default true)";
+    "tasks" BOOL: rewrites.tasks = switch,
+        "For target=vitis under fill, run nests side by side as tasks (default true)";
     "max-growth" N: rewrites.max_growth = positive::<usize>,
         "How many times as long peeling, or unrolling, may make a nest (default 32)";
     "max-depth" N: limits.depth = up_to::<MAX_DEPTH>,

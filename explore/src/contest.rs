@@ -45,8 +45,10 @@ pub(crate) struct Contest<'a, 'calls> {
 impl Explorer<'_> {
     /// The best design that keeps `pins`. It is refused only for what those say.
     pub fn explore(&self, subject: &Subject, pins: &Pins) -> Result<Explored, Refusal> {
-        let Candidate { design, mut account, .. } =
-            self.best_with_overlap(subject, pins)?.candidate;
+        let Candidate { design, mut account, .. } = match &pins.dataflow {
+            Some(dataflow) => self.pinned_tasks(subject, dataflow)?,
+            None => self.with_tasks(subject, pins, self.best_with_overlap(subject, pins)?),
+        };
         let fences = subject.fences();
         account.remarks.retain(|remark| fences.iter().all(|fence| fence.origin != remark.origin));
         account.remarks.extend_from_slice(fences);

@@ -19,6 +19,7 @@ mod rewrites;
 mod scheduler;
 pub mod search;
 mod storage;
+mod tasks;
 mod unrolling;
 
 pub use account::{Account, FusionAccount, Placed, RegionAccount};

@@ -30,6 +30,8 @@ pub struct Pins {
     pub flatten: BTreeMap<SiteId, bool>,
     pub pipelines: BTreeMap<SiteId, Option<u32>>,
     pub narrowing: Option<Narrowing>,
+    /// It is taken whole. Without it, tasks are searched only if `fusions` is too.
+    pub dataflow: Option<nestfuse_transform::Dataflow>,
 }
 
 impl Pins {

@@ -19,6 +19,7 @@ pub struct Rewrites {
     pub unroll: bool,
     pub jam: bool,
     pub narrow: bool,
+    pub tasks: bool,
     /// A multiple of the input's estimated area.
     pub max_area: f64,
     pub caps: ResourceCaps,
@@ -47,6 +48,7 @@ impl Rewrites {
             unroll: allowed,
             jam: allowed,
             narrow: allowed,
+            tasks: allowed,
             max_area: 2.0,
             caps: ResourceCaps::default(),
             max_growth: 32,

@@ -328,6 +328,7 @@ impl Opcode {
             Self::Cast(Cast::TruncI) => ("arith", "trunci"),
             Self::Select => ("arith", "select"),
             Self::Alloca => ("memref", "alloca"),
+            Self::Dealloc => ("memref", "dealloc"),
             Self::Dim => ("memref", "dim"),
             Self::GetGlobal(_) => ("memref", "get_global"),
             Self::View(View::Reshaped) => ("memref", "collapse_shape"),

@@ -23,6 +23,8 @@ const SPREAD: u64 = 16;
 const STALL_SAMPLES: u64 = 1024;
 /// The bursts whose stalls the corners account for.
 const MARKED_BURSTS: u64 = 3;
+/// So many tokens are simulated in a few milliseconds.
+const FEW_TOKENS: u64 = 1 << 17;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
@@ -41,7 +43,14 @@ struct Event {
 }
 
 impl Network {
-    /// When each task runs.
+    /// When each task runs. Stalls that feed each other are beyond the formula, so a network that may have
+    /// them is simulated if it is small.
+    pub fn times(&self) -> Result<Vec<Span>, Deadlock> {
+        let may_stall = self.fifos.iter().any(|fifo| fifo.depth < fifo.burst());
+        if may_stall && self.tokens() <= FEW_TOKENS { self.simulate() } else { self.estimate() }
+    }
+
+    /// When each task runs, by the formula.
     pub fn estimate(&self) -> Result<Vec<Span>, Deadlock> {
         let marks = self.marks();
         let stretches = self.stretches();
@@ -133,8 +142,9 @@ impl Network {
             }
         }
         let sorted = |mut events: Vec<(u64, Event)>| {
-            let rank =
-                |&(token, Event { step, .. }): &(u64, Event)| (step != Step::Read, token, step);
+            let rank = |&(token, Event { step, fifo, .. }): &(u64, Event)| {
+                (step != Step::Read, fifo, token, step)
+            };
             events.sort_by(|one, other| {
                 other.1.due.total_cmp(&one.1.due).then_with(|| rank(other).cmp(&rank(one)))
             });
@@ -176,7 +186,7 @@ fn own_marks(fifo: &Fifo) -> Vec<u64> {
 
 /// The cycles that the slower end of a FIFO loses to its depth, over all the bursts that have no marks.
 fn recurring_stall(fifo: &Fifo) -> f64 {
-    let burst = fifo.writes.burst().max(fifo.reads.burst());
+    let burst = fifo.burst();
     let window = fifo.depth.saturating_mul(2).div_ceil(burst).max(2).saturating_mul(burst);
     if fifo.depth >= burst || window > fifo.tokens() / 3 {
         return 0.0;

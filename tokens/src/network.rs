@@ -83,6 +83,10 @@ impl Fifo {
         self.writes.tokens().min(self.reads.tokens())
     }
 
+    pub(crate) fn burst(&self) -> u64 {
+        self.writes.burst().max(self.reads.burst())
+    }
+
     pub(crate) fn write_time(&self, token: u64) -> f64 {
         self.writes.time_of(token) + self.latency
     }

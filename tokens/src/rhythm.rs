@@ -1,6 +1,6 @@
 //! The times of a task's transfers on one FIFO, as nested repetitions.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The corners that are kept of one rhythm.
 const MAX_CORNERS: usize = 96;
@@ -19,7 +19,7 @@ struct Run {
     period: f64,
     repeats: u64,
     /// `None` is one token.
-    pattern: Option<Rc<Rhythm>>,
+    pattern: Option<Arc<Rhythm>>,
     /// The tokens of the runs before it.
     first: u64,
 }

@@ -56,9 +56,10 @@ impl<'a> Simulation<'a> {
         let mut pending = vec![Vec::new(); tasks];
         for (at, fifo) in network.fifos.iter().enumerate().filter(|(_, fifo)| fifo.tokens() > 0) {
             let read = Transfer { fifo: at, is_write: false, due: fifo.reads.time_of(0) };
-            pending[fifo.to].insert(0, read);
+            pending[fifo.to].push(read);
             pending[fifo.from].push(Transfer { fifo: at, is_write: true, due: fifo.write_time(0) });
         }
+        pending.iter_mut().for_each(|own| own.sort_by_key(|transfer| transfer.is_write));
         Self {
             network,
             depths: network.fifos.iter().map(|fifo| fifo.depth).collect(),

@@ -76,7 +76,8 @@ fn with_shallow_fifos_the_formula_counts_the_stalls() {
     let ratios = ratios(shallow().filter(stalls));
     assert!(ratios.len() > 30);
     let near = ratios.iter().filter(|&&ratio| (0.85..1.15).contains(&ratio)).count();
-    assert!(near * 10 >= ratios.len() * 9, "{ratios:?}");
+    assert!(near * 4 >= ratios.len() * 3, "{ratios:?}");
+    assert!((ratios[ratios.len() / 2] - 1.0).abs() < 0.02 && ratios[0] > 0.65, "{ratios:?}");
 }
 
 #[test]

@@ -24,6 +24,9 @@ pub enum Stage {
 
 /// The subject's function as `design` has it. The same two always give the same code.
 pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
+    if let Some(dataflow) = &design.dataflow {
+        return crate::tasks::apply(subject, dataflow);
+    }
     let mut function = if design.overlap_test {
         let untestable = || Cause::Untestable.at(subject.function().origin);
         let (test, separate) = subject.behind_test().ok_or_else(untestable)?;

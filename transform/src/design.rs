@@ -52,6 +52,9 @@ pub struct Design {
     /// Which arithmetic is made cheaper.
     #[serde(default)]
     pub narrowing: Narrowing,
+    /// The nests run side by side, as tasks with designs of their own. The other fields are then not read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dataflow: Option<crate::Dataflow>,
 }
 
 /// Nests that become one.

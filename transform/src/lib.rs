@@ -19,6 +19,7 @@ mod rewrite;
 mod sites;
 mod storage;
 mod subject;
+mod tasks;
 mod tidy;
 mod tile;
 mod unrolling;
@@ -39,6 +40,9 @@ pub use rewrite::Rewriter;
 pub use sites::{Site, SiteKind};
 pub use storage::{Draft, Effect};
 pub use subject::Subject;
+pub use tasks::{
+    Dataflow, FifoDesign, Link, Nest, Nests, Rows, Strips, TaskDesign, Window, Wiring,
+};
 pub use tile::{
     Axis, Band, Footprint, Lineup, MAX_COPIES, MAX_PARTIAL_SUMS, Sum, Sums, Tiling, Traffic,
 };

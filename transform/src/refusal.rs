@@ -137,6 +137,37 @@ pub enum Cause {
     Interval,
     #[error("`narrowing` is set, but finds no table to fold, no small factor and no spare bit")]
     NothingToNarrow,
+
+    #[error("only a function of one block, with no stream, can have tasks, and no task has others")]
+    NoTasks,
+    #[error("this nest writes an array that may overlap another, so it cannot be a task")]
+    TasksMayOverlap,
+    #[error(
+        "a task may only compute, load and store, with no view, no kept loop and no size from memory"
+    )]
+    NotInTask,
+    #[error("`{0}` is not an array of static shape that is only loaded, so it cannot be forked")]
+    Unforkable(ArrayId),
+    #[error("there must be two tasks or more, which take the {0} nests between them")]
+    TaskCount(usize),
+    #[error(
+        "this nest must be in the task of the one before: only a finished temporary can pass between tasks"
+    )]
+    Inseparable,
+    #[error(
+        "each nest needs a row loop with no `iter_args` and the same constant count, which the height divides"
+    )]
+    Rows,
+    #[error("different rows of this nest may touch one cell of an array that its task writes")]
+    RowsMeet,
+    #[error("the task writes {0} FIFOs, and must list each")]
+    FifoCount(usize),
+    #[error("a FIFO needs a depth, and lanes that divide each dimension, with 1 for its rows")]
+    FifoShape,
+    #[error("over {0} items pass through its FIFOs, which is too many to rule out a deadlock")]
+    TooManyTokens(u64),
+    #[error("the tasks deadlock, with a FIFO of this one full at a depth of {0}")]
+    Deadlock(u64),
 }
 
 impl Refusal {

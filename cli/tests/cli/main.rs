@@ -32,6 +32,7 @@ mod restraint;
 mod schedule;
 mod spellings;
 mod streams;
+mod tasks;
 mod testbench;
 mod timing;
 mod tools;

@@ -1,15 +1,18 @@
 //! What the estimate found of a region of tasks.
 
 use nestfuse_program::{Origin, ValueId};
+use nestfuse_tokens::Network;
 
 /// Tasks that run side by side, in one run of their region. Times are cycles from its start.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Region {
     /// In the order of the program.
     pub tasks: Vec<TaskTimes>,
     pub edges: Vec<Edge>,
     /// The FIFOs that are too shallow for it ever to finish. The times then take every FIFO to be deep enough.
     pub deadlock: Vec<ValueId>,
+    /// What the times come from. It can be simulated.
+    pub network: Network,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -92,7 +92,7 @@ impl Estimator<'_> {
         let tracer = Tracer { values, indices, sizes, tempo: &self.tempo };
         let mut network = Network::of(tracer, &cut.tasks, Some(durations));
         network.waits.clone_from(&cut.waits);
-        let region = account_of(&cut, &network, values);
+        let region = account_of(&cut, network, values);
         for (nodes, times) in cut.tasks.iter().zip(&region.tasks) {
             if let Some(first) = nodes.iter().find_map(Node::as_loop) {
                 self.tempo.paces.entry(first.counter).or_default().start = Some(times.start);
@@ -105,8 +105,9 @@ impl Estimator<'_> {
             analysis.absorb_sequential(together);
         }
         self.set_cycles(&mut analysis, region.cycles());
+        let interval = interval_of(&cut, &region.network.durations);
         analysis.regions.insert(0, region);
-        Run { analysis, interval: interval_of(&cut, &network.durations) }
+        Run { analysis, interval }
     }
 
     /// Nodes that run in turn, though some may hold regions.
@@ -168,9 +169,15 @@ fn interval_of(cut: &Cut, durations: &[f64]) -> f64 {
     cut.writers.values().map(in_turn).chain(durations.iter().copied()).fold(0.0, f64::max)
 }
 
-fn account_of(cut: &Cut, network: &Network, values: &Values) -> Region {
-    let outcome = network.estimate();
-    let full = outcome.as_ref().err().into_iter().flat_map(|deadlock| &deadlock.full);
+fn account_of(cut: &Cut, network: Network, values: &Values) -> Region {
+    let outcome = network.times();
+    let is_certain = network.fifos.iter().all(|fifo| !fifo.is_assumed);
+    let full = outcome
+        .as_ref()
+        .err()
+        .filter(|_| is_certain)
+        .into_iter()
+        .flat_map(|deadlock| &deadlock.full);
     let mut deadlock: Vec<_> = full.map(|&fifo| network.fifos[fifo].array).collect();
     deadlock.dedup();
     let spans = outcome.or_else(|_| network.unbounded().estimate()).unwrap_or_default();
@@ -194,5 +201,5 @@ fn account_of(cut: &Cut, network: &Network, values: &Values) -> Region {
         passage: Passage::PingPong,
     });
     let tasks = spans.into_iter().enumerate().map(of_task).collect();
-    Region { tasks, edges: fifos.chain(buffers).collect(), deadlock }
+    Region { tasks, edges: fifos.chain(buffers).collect(), deadlock, network }
 }

@@ -7,6 +7,7 @@ mod filters;
 mod planted;
 mod program;
 mod properties;
+mod tasks;
 
 #[expect(dead_code, reason = "these tests shrink a design, and not its program")]
 #[path = "../../../driver/tests/equivalence/random/choices.rs"]

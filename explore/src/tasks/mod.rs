@@ -1,0 +1,240 @@
+//! A design with tasks, as a rival to the best design that runs its nests in turn.
+//!
+//! The nests are [grouped](grouping) into tasks. One strip of each is searched as a function of its own, under
+//! several caps, and the budget is [balanced](balance) among what that finds. The links then get as many
+//! lanes as pay, and the depths that the token simulation asks for.
+
+mod balance;
+mod grouping;
+mod lanes;
+mod outline;
+
+use nestfuse_program::Function;
+use nestfuse_schedule::remark::{Remark, RemarkKind, counted};
+use nestfuse_target::{Objective, Region, ResourceCaps, Resources};
+use nestfuse_transform::{Dataflow, Design, FifoDesign, Refusal, Subject, apply};
+
+use crate::{
+    Account, Explorer, Pins,
+    appraisal::Appraisal,
+    budget::TIE,
+    contest::Finalist,
+    exploration::{Candidate, Exploration},
+};
+use balance::{Offer, balance};
+use grouping::shape;
+use outline::Outline;
+
+/// Tasks cost FIFOs and control, so they must save this share of the cycles.
+const LEAST_GAIN: f64 = 0.03;
+/// The searches for all the tasks together, and the fewest and the most for each.
+const SEARCHES: (usize, usize, usize) = (120, 2, 6);
+/// The first search of a task may take so many times its ideal share.
+const HEADROOM: f64 = 2.0;
+/// Each later one may take these shares of what the one before took, and of what it might.
+const STEP_DOWN: (f64, f64) = (0.85, 0.75);
+/// The shares of the slowest task's time that a link is given in turn. Lanes cost banks and multiplexers.
+const PASSING_SHARES: [f64; 6] = [0.6, 0.3, 0.18, 0.1, 0.06, 0.03];
+/// A link may also take this share of the time that both its ends have to spare.
+const SPARE_SHARE: f64 = 0.2;
+/// How often the budget is cut by what the links turn out to take.
+const ATTEMPTS: usize = 4;
+
+impl Explorer<'_> {
+    pub(crate) fn pinned_tasks(
+        &self,
+        subject: &Subject,
+        dataflow: &Dataflow,
+    ) -> Result<Candidate, Refusal> {
+        let design = Design { dataflow: Some(dataflow.clone()), ..Design::default() };
+        let function = apply(subject, &design)?;
+        let remark = describe(&Appraisal::of_function(self.target, &function));
+        Ok(Candidate { design, function, account: Account::remarking(Vec::from_iter(remark)) })
+    }
+
+    /// `rival`, unless tasks beat it.
+    pub(crate) fn with_tasks(&self, subject: &Subject, pins: &Pins, rival: Finalist) -> Candidate {
+        let is_wanted = self.rewrites.tasks
+            && self.rewrites.caps.fill.is_some()
+            && self.target.traits().pipelines
+            && self.target.setting().objective == Objective::Latency
+            && pins.fusions.is_none();
+        let found =
+            is_wanted.then(|| Exploration::new(*self, subject, pins).beat(&rival.appraisal));
+        found.flatten().unwrap_or(rival.candidate)
+    }
+}
+
+impl Exploration<'_, '_> {
+    fn ceiling(&self) -> Resources {
+        self.explorer.rewrites.caps.within(self.explorer.target.capacity())
+    }
+
+    fn beat(&self, rival: &Appraisal) -> Option<Candidate> {
+        let theirs = self.budget.rank(rival);
+        let goal =
+            if theirs.overflows { f64::INFINITY } else { rival.cycles() * (1.0 - LEAST_GAIN) };
+        let outline = self.outline(goal)?;
+        let (mut finalists, mut offers): (Vec<Vec<Finalist>>, Vec<Vec<Offer>>) = Default::default();
+        for task in 0..outline.shares.len() {
+            let (designs, own) = self.search(&outline, task)?.into_iter().unzip();
+            finalists.push(designs);
+            offers.push(own);
+        }
+        let mut budget = self.ceiling();
+        let mut best: Option<(Candidate, Appraisal)> = None;
+        for _ in 0..ATTEMPTS {
+            let chosen = balance(&offers, &outline.overlap, budget);
+            let strips: Vec<&Finalist> =
+                finalists.iter().zip(&chosen).map(|(all, &at)| &all[at]).collect();
+            let offered: Resources =
+                offers.iter().zip(chosen).map(|(all, at)| all[at].resources).sum();
+            let Some(taken) = self.link(&outline, &strips, &mut best) else { break };
+            budget = self.ceiling() - (taken - offered).max(self.ceiling() - budget) * 1.05;
+        }
+        let (candidate, appraisal) = best?;
+        (!self.budget.rank(&appraisal).is_rejected && appraisal.cycles() < goal)
+            .then_some(candidate)
+    }
+
+    /// Joins `strips` by links of more and more lanes while that gains, and keeps the `best` design that fits.
+    /// If the fewest lanes do not fit, gives what they take.
+    fn link(
+        &self,
+        outline: &Outline,
+        strips: &[&Finalist],
+        best: &mut Option<(Candidate, Appraisal)>,
+    ) -> Option<Resources> {
+        let mut designs = PASSING_SHARES.map(|share| linked(outline, strips, share)).to_vec();
+        designs.dedup();
+        for design in designs.into_iter().take((SEARCHES.0 / strips.len()).max(2)) {
+            let (candidate, appraisal) = self.assemble(design, strips).ok()?;
+            if self.budget.rank(&appraisal).overflows {
+                return best.is_none().then(|| self.budget.taken(&appraisal));
+            }
+            if best.as_ref().is_none_or(|(_, own)| appraisal.cycles() < own.cycles() * (1.0 - TIE))
+            {
+                *best = Some((candidate, appraisal));
+            }
+        }
+        None
+    }
+
+    /// Designs for one strip of `task`, from the largest down.
+    fn search(&self, outline: &Outline, task: usize) -> Option<Vec<(Finalist, Offer)>> {
+        let (subject, ceiling) = (outline.wiring.subject(task, self.subject), self.ceiling());
+        let (mut explorer, pins) = (self.explorer, Pins::default());
+        let mut share = (outline.shares[task] * HEADROOM).min(1.0);
+        let mut found: Vec<(Finalist, Offer)> = Vec::new();
+        for _ in 0..(SEARCHES.0 / outline.shares.len()).clamp(SEARCHES.1, SEARCHES.2) {
+            let cap = |all: f64| Some((all * share).ceil() as u32);
+            let (max_lut, max_dsp) = (cap(ceiling.logic), cap(ceiling.dsp));
+            explorer.rewrites.caps = ResourceCaps { max_lut, max_dsp, ..explorer.rewrites.caps };
+            let strip = Exploration::new(explorer, &subject, &pins);
+            let (before, mut least) = (found.len(), share);
+            for finalist in strip.finalists()? {
+                let resources = strip.budget.taken(&finalist.appraisal);
+                let Resources { logic, dsp, .. } = resources;
+                least =
+                    least.min(Resources { logic, dsp, ..Resources::default() }.share_of(ceiling));
+                if found.iter().all(|(own, _)| own.candidate.design != finalist.candidate.design) {
+                    let cycles = outline.cycles(task, finalist.appraisal.cycles());
+                    found.push((finalist, Offer { cycles, resources }));
+                }
+            }
+            if found.len() == before {
+                break;
+            }
+            share = (least * STEP_DOWN.0).min(share * STEP_DOWN.1);
+        }
+        Some(found)
+    }
+
+    /// Of a strip: its wide designs, or else its best other one.
+    fn finalists(&self) -> Option<Vec<Finalist>> {
+        let function = self.subject.function().clone();
+        let written =
+            Candidate { design: Design::default(), function, account: Account::default() };
+        let wide = self.may_tile().then(|| self.choose_tiling(&written).ok()).flatten();
+        let other = || Some(vec![self.explorer.best(self.subject, self.pins).ok()?]);
+        wide.filter(|finalists| !finalists.is_empty()).or_else(other)
+    }
+
+    fn assemble(
+        &self,
+        dataflow: Dataflow,
+        strips: &[&Finalist],
+    ) -> Result<(Candidate, Appraisal), Refusal> {
+        let mut design = Design { dataflow: Some(dataflow), ..Design::default() };
+        let mut function = apply(self.subject, &design)?;
+        if let Some(region) = self.appraise(&function).estimate.analysis.regions.first() {
+            fit_depths(&mut design, &mut function, region);
+        }
+        let mut appraisal = self.appraise(&function);
+        self.budget.charge_tables(&mut appraisal, &function);
+        let mut remarks: Vec<Remark> = describe(&appraisal).into_iter().collect();
+        let made = strips.iter().flat_map(|strip| &strip.candidate.account.remarks);
+        remarks.extend(made.filter(|remark| remark.kind != RemarkKind::NotFused).cloned());
+        Ok((Candidate { design, function, account: Account::remarking(remarks) }, appraisal))
+    }
+}
+
+/// The tasks with the designs of `strips`. Each link may take `share` of the slowest task's time, or a part of
+/// what its ends have to spare. Its FIFOs have room for every item, as yet.
+fn linked(
+    Outline { dataflow, wiring, .. }: &Outline,
+    strips: &[&Finalist],
+    share: f64,
+) -> Dataflow {
+    let mut dataflow = dataflow.clone();
+    for (task, strip) in dataflow.tasks.iter_mut().zip(strips) {
+        task.design = strip.candidate.design.clone();
+    }
+    let cycles = |task: usize| strips[task].appraisal.cycles() * wiring.strips(task) as f64;
+    let slowest = (0..strips.len()).map(cycles).fold(1.0, f64::max);
+    for link in &wiring.links {
+        let Some([written, _]) = link.windows else { continue };
+        let ends = [(link.from, link.buffers[0]), (link.to, link.buffers[1])];
+        let banks = ends.map(|(task, buffer)| strips[task].candidate.function.values.banks(buffer));
+        let spare = slowest - cycles(link.from).max(cycles(link.to));
+        let allowed = (share * slowest).max(SPARE_SHARE * spare);
+        let shape = shape(wiring.values(), link.array);
+        let cells: i64 = shape.iter().product();
+        let lanes =
+            lanes::lanes(&shape, written.dimension, banks, (cells as f64 / allowed).ceil() as i64);
+        let depth = (cells / lanes.iter().product::<i64>()) as u64;
+        dataflow.tasks[link.from].fifos.push(FifoDesign { lanes, depth });
+    }
+    dataflow
+}
+
+/// Gives the FIFOs of `function`, and of the `design` that made it, the depths that its timing calls for.
+fn fit_depths(design: &mut Design, function: &mut Function, region: &Region) {
+    let mut network = region.network.clone();
+    network.choose_depths();
+    let tasks = design.dataflow.iter_mut().flat_map(|dataflow| &mut dataflow.tasks);
+    // Channels are made in the order in which the design lists them.
+    for (fifo, (array, channel)) in
+        tasks.flat_map(|task| &mut task.fifos).zip(&mut function.values.channels)
+    {
+        fifo.depth =
+            network.fifos.iter().find(|own| own.array == *array).map_or(1, |own| own.depth);
+        channel.depth = Some(fifo.depth);
+    }
+}
+
+fn describe(appraisal: &Appraisal) -> Option<Remark> {
+    let region = appraisal.estimate.analysis.regions.first()?;
+    let slowest = &region.tasks[region.slowest()?];
+    let fifos = region.network.fifos.len();
+    let message = format!(
+        "the nests run side by side as {}, joined by {} and {}; this is the slowest, with {:.0} of the {:.0} \
+         estimated cycles",
+        counted(region.tasks.len(), "task"),
+        counted(fifos, "FIFO"),
+        counted(region.edges.len() - fifos, "ping-pong buffer"),
+        slowest.busy,
+        appraisal.cycles(),
+    );
+    Some(RemarkKind::Rewritten.at(slowest.origin, message))
+}
