@@ -5,7 +5,7 @@
 
 use std::slice::from_ref;
 
-use nestfuse_program::{Function, walk};
+use nestfuse_program::{Function, Node, Origin, walk};
 use nestfuse_schedule::remark::{Remark, RemarkKind, counted};
 use nestfuse_transform::{
     Cause, Design, Obstacle, Proposal, Raster, Rastered, Refusal, Summary, proposals, rasterise,
@@ -70,7 +70,7 @@ impl Contest<'_, '_> {
         } else if !self.exploration.has_streams() {
             return Ok(false);
         }
-        for Outcome { design, made, refusals } in self.exploration.outcomes(|_| true) {
+        for Outcome { design, made, refusals } in self.exploration.outcomes(true, |_| true) {
             match made.map(|made| self.exploration.candidate(design, made, &refusals)) {
                 Some(Ok(candidate)) => self.enter_raster(candidate),
                 // If no other design has streams either, what cut the pipeline is the real cause.
@@ -91,11 +91,15 @@ impl Contest<'_, '_> {
         let Some(winner) = self.winner().filter(|_| is_searching) else { return };
         let (best, overflows) =
             (self.finalists[winner].appraisal.clone(), self.finalists[winner].rank.overflows);
-        let may_hasten =
-            overflows || best.block_rams() > 0.0 || explorer.rewrites.caps.fill.is_some();
-        let may_gain =
-            |own: &Proposal| may_hasten || (own.pixels as f64) < best.cycles() * (1.0 - TIE);
-        let outcomes = self.exploration.outcomes(may_gain);
+        let is_pressing = overflows || explorer.rewrites.caps.fill.is_some();
+        let (has_memories, pipelines) =
+            (best.block_rams() > 0.0, self.exploration.traits.pipelines);
+        let may_hasten = is_pressing || has_memories && pipelines;
+        let may_gain = |own: &Proposal| {
+            let may_be_faster = pipelines && (own.pixels as f64) < best.cycles() * (1.0 - TIE);
+            is_pressing || !own.has_steps && (has_memories || may_be_faster)
+        };
+        let outcomes = self.exploration.outcomes(is_pressing, may_gain);
         for Finalist { candidate, .. } in self.finalists.iter_mut().filter(|own| own.rank.overflows)
         {
             candidate
@@ -177,18 +181,22 @@ impl Exploration<'_, '_> {
         Design { distributed, streams: self.has_streams(), ..Design::default() }
     }
 
-    /// Those that are whole, if any is. The distributed nests are tried only if the written ones give none.
-    fn outcomes(&self, is_wanted: impl Fn(&Proposal) -> bool) -> Vec<Outcome> {
+    /// Those that are whole, if any is. The distributed nests are tried only if the written ones give none,
+    /// and only if it `may_cut` them.
+    fn outcomes(&self, may_cut: bool, is_wanted: impl Fn(&Proposal) -> bool) -> Vec<Outcome> {
         let Rewrites { windows, distribute, partition, partition_arguments, .. } =
             self.explorer.rewrites;
         let banked = partition && partition_arguments && self.traits.has_banks;
+        let copies_tables = partition && self.traits.has_banks;
         let mut outcomes: Vec<Outcome> = Vec::new();
         if !self.traits.is_hardware || !windows || !self.pins.allow_rasters() {
             return outcomes;
         }
         for distributed in [false, true] {
-            let is_allowed =
-                self.pins.distributed.map_or(!distributed || distribute, |pin| pin == distributed);
+            let is_allowed = self
+                .pins
+                .distributed
+                .map_or(!distributed || distribute && may_cut, |pin| pin == distributed);
             if !is_allowed || outcomes.iter().any(Outcome::is_whole) {
                 continue;
             }
@@ -197,7 +205,9 @@ impl Exploration<'_, '_> {
                 proposals(self.subject, function).into_iter().filter(&is_wanted)
             {
                 let rate = if self.has_streams() { self.subject.rate } else { 1 };
-                outcomes.push(self.cut(function, distributed, Raster { rate, banked, ..raster }));
+                let raster = Raster { rate, banked, copies_tables, ..raster };
+                let attempts = if may_cut { MAX_ATTEMPTS } else { 1 };
+                outcomes.push(self.cut(function, distributed, raster, attempts));
             }
             if outcomes.is_empty() {
                 break;
@@ -209,10 +219,16 @@ impl Exploration<'_, '_> {
         outcomes
     }
 
-    fn cut(&self, function: &Function, distributed: bool, whole: Raster) -> Outcome {
+    fn cut(
+        &self,
+        function: &Function,
+        distributed: bool,
+        whole: Raster,
+        attempts: usize,
+    ) -> Outcome {
         let mut outcome = Outcome { design: self.blank(distributed), ..Outcome::default() };
         let mut waiting = vec![whole.nests.clone()];
-        for _ in 0..MAX_ATTEMPTS {
+        for _ in 0..attempts {
             let Some(nests) = waiting.pop() else { break };
             let mut design = outcome.design.clone();
             design.rasters.push(Raster { nests: nests.clone(), ..whole.clone() });
@@ -226,14 +242,13 @@ impl Exploration<'_, '_> {
                         (outcome.design, outcome.made) = (design, Some(made));
                     }
                 }
+                Err(refusal) if is_of_a_port(&refusal) => {
+                    return Outcome { refusals: vec![refusal], ..Outcome::default() };
+                }
                 Err(refusal) => {
                     let holds_cause = |&name: &_| {
-                        let mut holds = false;
                         let nest = self.subject.outermost_loop(function, name);
-                        walk(nest.map_or(&[], from_ref), &mut |node| {
-                            holds |= node.origin == refusal.origin
-                        });
-                        holds
+                        nest.is_some_and(|nest| holds(nest, refusal.origin))
                     };
                     let (earlier, later) =
                         nests.split_at(nests.iter().position(holds_cause).unwrap_or(0));
@@ -288,4 +303,16 @@ fn remarks(refusals: &[Refusal]) -> Vec<Remark> {
 fn tells_of_order(refusal: &Refusal) -> bool {
     use Obstacle::{LongLoop, Unwindowed};
     !matches!(refusal.cause, Cause::NoRaster(LongLoop | Unwindowed))
+}
+
+/// Whether it is of the cells that a stream must carry, which no cut changes.
+fn is_of_a_port(refusal: &Refusal) -> bool {
+    use Obstacle::{Planar, Ragged, Unwritten, Updated};
+    matches!(refusal.cause, Cause::NoRaster(Planar | Ragged | Unwritten | Updated))
+}
+
+fn holds(nest: &Node, origin: Origin) -> bool {
+    let mut holds = false;
+    walk(from_ref(nest), &mut |node| holds |= node.origin == origin);
+    holds
 }

@@ -22,6 +22,7 @@ use crate::{
     },
     protocols::{read_c_interfaces, read_protocol},
     raw::{affine, ir, locations::value_name},
+    spelling::parameter_of_member,
     tasks::{CHANNEL, CURSOR, DATAFLOW, read_channel, read_independence},
     types::{read_literals, read_type},
 };
@@ -102,6 +103,8 @@ pub fn read_function<'c>(
         function.values.separate.extend(read_separation(operation, at).map(|why| (argument, why)));
         let protocol = function.values[argument].as_memref().and(read_protocol(operation, at));
         function.values.protocols.extend(protocol.map(|protocol| (argument, protocol)));
+        let parameter = parameter_of_member(operation, at);
+        function.values.members.extend(parameter.map(|parameter| (argument, parameter)));
     }
     read_stream_arguments(operation, &mut function);
     read_c_interfaces(operation, &mut function);

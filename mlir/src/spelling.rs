@@ -59,6 +59,11 @@ fn read_prototype(operation: OperationRef, function: &Function) -> Option<Protot
     Some(Prototype { is_mangled, arguments, result: result(), namespace })
 }
 
+/// The name of the struct parameter that an argument is a member of.
+pub fn parameter_of_member(function: OperationRef, position: usize) -> Option<String> {
+    Some(read_c_type(ir::argument_attribute(function, position, C_TYPE)?)?.member?.parameter)
+}
+
 fn entry<'c>(dictionary: Attribute<'c>, name: &str) -> Option<Attribute<'c>> {
     entries(dictionary).into_iter().find_map(|(key, value)| (key == name).then_some(value))
 }

@@ -29,6 +29,8 @@ pub struct Values {
     pub separate: BTreeMap<ValueId, Separation>,
     /// The array arguments that have a protocol of their own.
     pub protocols: BTreeMap<ValueId, Protocol>,
+    /// For each argument that is a member of a C struct, that parameter's name. They share one port.
+    pub members: BTreeMap<ValueId, String>,
     /// The array arguments that a C pragma puts on a bus.
     pub buses: BTreeMap<ValueId, BusPort>,
     /// The float operations whose fastmath flags let them be regrouped.

@@ -6,9 +6,8 @@ use serde_json::Value;
 
 use crate::{
     Expect,
-    emit::{SANITISE, emitted, written},
+    emit::{SANITISE, shell, written},
     fixture, nestfuse,
-    streams::run,
 };
 
 /// Each with the cycles of a design by hand.
@@ -60,8 +59,10 @@ fn pipelines_fit_under_default_options() {
 
 #[test]
 fn a_rate_of_four_takes_a_quarter_of_the_cycles() {
-    let after = after("--interface stream --rate 4", &pipeline("camera_clamped"));
-    assert!(figure(&after, "cycles") < 1.01 * 1080.0 * 1920.0 / 4.0, "{after}");
+    for name in ["camera_clamped", "gamma_sharpen"] {
+        let after = after("--interface stream --rate 4", &pipeline(name));
+        assert!(figure(&after, "cycles") < 1.01 * 1080.0 * 1920.0 / 4.0, "{name}: {after}");
+    }
 }
 
 #[test]
@@ -84,17 +85,12 @@ fn each_spelling_in_c_is_one_proved_raster() {
 
 #[test]
 fn the_streamed_cpp_passes_its_testbench() {
-    for flags in ["--top sized", "--top laplacian --rate 2", "--top statistics"] {
-        let flags = format!("{flags} --interface stream");
-        let (directory, code) = emitted(&fixture("streams/pipelines.c"), &flags);
-        assert!(code.contains(".read()"), "{code}");
-        let output = run(directory.path(), SANITISE);
-        assert_eq!(
-            output.stdout,
-            b"PASS\n",
-            "{flags}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+    for flags in ["sized --size 2=17 --size 3=21", "laplacian --rate 2", "members"] {
+        let directory = tempfile::tempdir().unwrap();
+        let words = format!("compile --interface stream --top {flags} -o");
+        nestfuse(&words, [directory.path(), &fixture("streams/pipelines.c")]).succeeds();
+        let script = format!("grep -q axis *.cpp && g++ {SANITISE} -I . *.cpp && ./a.out");
+        assert_eq!(shell(&script, directory.path()).succeeds(), "PASS\n", "{flags}");
     }
 }
 
@@ -127,7 +123,7 @@ fn the_error_names_the_access_that_is_out_of_order() {
 
 #[test]
 fn a_remark_says_where_a_pipeline_is_cut() {
-    let file = written(&two_stages("%t[399 - %y, %x]"));
+    let file = written(&two_stages("%t[399 - %y, 399 - %x]"));
     for flags in ["", "--interface stream --port other=memory"] {
         let remarks = nestfuse(&format!("opt --remarks {flags}"), [file.path()]).exits(0).1;
         let mut cuts = remarks.lines().filter(|line| line.contains("NotStreamed"));

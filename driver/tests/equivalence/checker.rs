@@ -455,3 +455,24 @@ fn what_cannot_be_run_is_undecided_and_limits_are_named() {
         &["too many expressions"],
     );
 }
+
+#[test]
+fn a_look_up_may_go_to_a_whole_copy_of_its_table() {
+    let arguments = "%table: memref<4xi32>, %at: memref<index>, %out: memref<i32>";
+    let look_up = |source: &str, array: &str| {
+        format!(
+            "%copy = memref.alloca() : memref<4xi32>
+             affine.for %i = 0 to 4 {{
+               %cell = affine.load %table[{source}] : memref<4xi32>
+               affine.store %cell, %copy[%i] : memref<4xi32>
+             }}
+             %entry = affine.load %at[] : memref<index>
+             %found = memref.load {array}[%entry] : memref<4xi32>
+             affine.store %found, %out[] : memref<i32>"
+        )
+    };
+    let verdict =
+        |source| compare(arguments, &look_up("%i", "%table"), &look_up(source, "%copy")).verdict;
+    assert_eq!(verdict("%i"), Proved);
+    assert_eq!(verdict("%i mod 3"), Different);
+}

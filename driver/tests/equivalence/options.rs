@@ -111,3 +111,16 @@ fn stencil_chains_keep_a_few_rows() {
         );
     }
 }
+
+#[test]
+fn a_temporary_does_not_grow_for_a_strided_reader() {
+    for options in ["", "windows=false"] {
+        let source = fixture("streams/every_second_row.mlir");
+        let [before, after] = source.load_both(&pass(options)).unwrap().0.map(|module| {
+            let values = &module.functions[0].values;
+            let arrays = values.allocations.iter().map(|&array| values[array].as_memref().unwrap());
+            arrays.map(|array| array.bytes().unwrap()).sum::<f64>()
+        });
+        assert!(after <= before, "`{options}`: {before} -> {after}");
+    }
+}

@@ -19,12 +19,10 @@ use super::{
     positions,
     surroundings::Surroundings,
     survey::{Sighting, survey},
+    tables::{PORTS, copy_table},
     unroll::{Context, unroll},
 };
 use crate::{Refusal, Subject};
-
-/// The accesses that one bank serves in a clock.
-const PORTS: i64 = 2;
 
 /// What is asked for.
 pub struct Order<'a, 'calls> {
@@ -60,7 +58,10 @@ impl Order<'_, '_> {
 
         let mut maker = Maker::new(function.values.clone(), around.members[0].origin);
         let pipeline = self.pipeline(&nests, &site, &ends, &mut maker)?;
-        let nodes = code_of(&pipeline, around, &ends, &mut maker);
+        let mut raster =
+            if pipeline.stages.is_empty() { Vec::new() } else { pipeline.emit(&mut maker) };
+        self.copy_tables(&site, &mut raster, &mut maker);
+        let nodes = code_of(raster, around, &ends, &mut maker);
         let streams = self.mark_ports(&pipeline, &site, &mut maker.values)?;
         let delays = || pipeline.stages.iter().flat_map(|placed| &placed.delays);
         let registers = delays().filter(|own| matches!(own.holder, Holder::Register(_))).count();
@@ -112,6 +113,19 @@ impl Order<'_, '_> {
         Pipeline::of(stages, arrays, ends, (axes, self.raster.rate.into()), maker)
     }
 
+    fn copy_tables(&self, site: &Site, raster: &mut [Node], maker: &mut Maker) {
+        for (&array, own) in site.arrays.0.iter().filter(|_| self.raster.copies_tables) {
+            if matches!(own.role, Role::Memory)
+                && !own.is_written
+                && site.function.arguments().contains(&array)
+            {
+                // The control bus keeps one port of a table for itself.
+                let is_memory = self.subject.protocol(array) == Some(Protocol::Memory);
+                copy_table(array, if is_memory { PORTS } else { 1 }, raster, maker);
+            }
+        }
+    }
+
     /// Gives the arguments that are frames their protocols or their banks. Tells which are now streams.
     fn mark_ports(
         &self,
@@ -138,7 +152,7 @@ impl Order<'_, '_> {
                     streams.push(argument);
                 }
             } else if self.raster.banked
-                && cells > PORTS
+                && cells > PORTS as i64
                 && site.function.arguments().contains(&array)
                 && self.subject.protocol(array) == Some(Protocol::Memory)
             {
@@ -150,13 +164,7 @@ impl Order<'_, '_> {
 }
 
 /// The function's nodes, with the pipeline in the place of its nests, and without what only those used.
-fn code_of(
-    pipeline: &Pipeline,
-    around: &Surroundings,
-    ends: &Ends,
-    maker: &mut Maker,
-) -> Vec<Node> {
-    let raster = if pipeline.stages.is_empty() { Vec::new() } else { pipeline.emit(maker) };
+fn code_of(raster: Vec<Node>, around: &Surroundings, ends: &Ends, maker: &mut Maker) -> Vec<Node> {
     let mut nodes = std::mem::take(&mut maker.prelude);
     remove_dead(&mut nodes, &free_values(&raster));
     nodes.extend(raster.into_iter().chain(around.after.iter().copied().cloned()));

@@ -21,14 +21,16 @@ impl Resolver<'_> {
         array: ValueId,
         positions: &[(&Region, &[Expr])],
         is_whole: bool,
+        is_source: bool,
     ) -> Result<Stage, Refusal> {
         let frame = self.arrays.frame(array).expect("only a frame has ends");
         let mut stage = Stage { origin, ..Stage::default() };
         for (axis, &extent) in frame.extents.iter().enumerate() {
             let along: Vec<_> =
                 positions.iter().map(|(region, position)| (*region, &position[axis])).collect();
-            let Span { least, most, last } = Span::of(&along, is_whole, self.axes, self.maker)
-                .ok_or(Obstacle::Unbounded.at(origin))?;
+            let Span { least, most, last } =
+                Span::of(&along, is_whole && is_source, self.axes, self.maker)
+                    .ok_or(Obstacle::Unbounded.at(origin))?;
             let span = match is_whole {
                 true => Span { least: 0, most: extent - 1, last },
                 false => Span {
@@ -53,7 +55,8 @@ impl Resolver<'_> {
         let origin = taps[0].0;
         let positions: Vec<_> =
             taps.iter().map(|(_, tap)| (&tap.region, &tap.instance[..])).collect();
-        let mut stage = Stage { is_stream, ..self.covering(origin, array, &positions, is_stream)? };
+        let mut stage =
+            Stage { is_stream, ..self.covering(origin, array, &positions, is_stream, true)? };
         let frame = self.arrays.frame(array).expect("only a frame has ends");
         for channel in frame.channels() {
             let access = frame.access(&self.axes.here(), &channel);
@@ -79,7 +82,8 @@ impl Resolver<'_> {
         let Some(&&Write { origin, .. }) = writes.last() else { return Ok(None) };
         let here = self.axes.here();
         let positions: Vec<_> = writes.iter().map(|write| (&write.cells, &here[..])).collect();
-        let mut stage = Stage { is_stream, ..self.covering(origin, array, &positions, is_stream)? };
+        let mut stage =
+            Stage { is_stream, ..self.covering(origin, array, &positions, is_stream, false)? };
         let region = Region::of(&stage.guard);
         let frame = self.arrays.frame(array).expect("only a frame has ends");
         for channel in frame.channels() {

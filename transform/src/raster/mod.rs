@@ -41,6 +41,7 @@ mod span;
 mod stage;
 mod surroundings;
 mod survey;
+mod tables;
 mod timing;
 mod unroll;
 
@@ -73,6 +74,9 @@ pub struct Raster {
     /// An argument that is a frame in memory gets a bank for each access of an iteration.
     #[serde(default)]
     pub banked: bool,
+    /// A small argument that an iteration looks up more often than it has ports is copied first.
+    #[serde(default)]
+    pub copies_tables: bool,
 }
 
 /// A function with its rasters made.

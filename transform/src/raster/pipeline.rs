@@ -172,18 +172,32 @@ impl Graph<'_> {
                 region,
             })
             .collect();
-        // A cell that is updated is loaded before it is stored.
-        let here = axes.here();
+        // A cell that is updated is loaded before it is stored, and the members of a struct go together.
         let updated = self.sinks.iter().map(|(array, &sink)| (sources[array], sink));
-        let updated: Vec<_> = updated
-            .filter(|&(source, _)| !self.stages[source].spans.is_empty())
-            .map(|(source, sink)| (source, sink, Region::of(&self.stages[sink].guard)))
+        let paced =
+            updated.chain(self.fellow_members(sources)).chain(self.fellow_members(&self.sinks));
+        let paced: Vec<_> = paced
+            .filter(|&(producer, _)| !self.stages[producer].spans.is_empty())
+            .map(|(producer, reader)| (producer, reader, Region::of(&self.stages[reader].guard)))
             .collect();
-        links.extend(updated.iter().map(|&(producer, reader, ref region)| {
+        let here = axes.here();
+        links.extend(paced.iter().map(|&(producer, reader, ref region)| {
             let origin = self.stages[reader].origin;
             Link { origin, producer, reader, signal: None, instance: &here, region }
         }));
         Timing::of(&self.stages, &links, rate, axes, &maker.values)
+    }
+
+    /// Each of `ends` that streams a member of a struct, with the next that streams another.
+    fn fellow_members(&self, ends: &BTreeMap<ValueId, usize>) -> Vec<(usize, usize)> {
+        let members = &self.resolver.maker.values.members;
+        let streams = ends.iter().filter(|&(_, &end)| self.stages[end].is_stream);
+        let own: Vec<_> =
+            streams.filter_map(|(array, &end)| Some((members.get(array)?, end))).collect();
+        own.windows(2)
+            .filter(|pair| pair[0].0 == pair[1].0)
+            .map(|pair| (pair[0].1, pair[1].1))
+            .collect()
     }
 
     fn pixels(&self, timing: &Timing, rate: i64) -> Result<BTreeMap<ValueId, i64>, Refusal> {

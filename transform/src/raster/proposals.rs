@@ -15,10 +15,12 @@ use crate::{SiteId, Subject};
 const FEW_CHANNELS: i64 = 4;
 
 pub struct Proposal {
-    /// At a rate of 1, and with no banks.
+    /// At a rate of 1, and with no banks or copies.
     pub raster: Raster,
     /// Of its largest frame.
     pub pixels: i64,
+    /// A loop around the nests, as over time steps, would become a stage for each of its iterations.
+    pub has_steps: bool,
 }
 
 struct Surveyed<'a> {
@@ -46,12 +48,25 @@ pub fn proposals(subject: &Subject, function: &Function) -> Vec<Proposal> {
     };
     let has_rows = shape.len() == 1 && makeup.scale > FEW_CHANNELS && makeup.loops.count_ones() > 1;
     let proposal = |layout: Layout| {
+        let is_repeated = |Surveyed { node, sightings, .. }: &Surveyed| {
+            let found = Finder { layout, indices: &indices, sightings }.nests(node);
+            found.is_ok_and(|found| found.len() > 1)
+        };
+        let has_steps = !layout.channels_first && nests.iter().any(is_repeated);
         let nests = Some(members(&nests, layout, &indices)).filter(|nests| !nests.is_empty())?;
         let pixels = cells(layout.dimensions(shape.len()).map_or(&shape, |along| &shape[along]));
         let Layout { axes, channels_first } = layout;
         Some(Proposal {
-            raster: Raster { nests, axes, channels_first, rate: 1, banked: false },
+            raster: Raster {
+                nests,
+                axes,
+                channels_first,
+                rate: 1,
+                banked: false,
+                copies_tables: false,
+            },
             pixels,
+            has_steps,
         })
     };
     layouts(&shape, has_rows).into_iter().filter_map(proposal).collect()

@@ -1,12 +1,12 @@
 //! Under `interface=stream`, makes each array argument a stream, or else a table on the control bus.
 
-use nestfuse_program::{Base, Function, Indices, Memory, Protocol, StreamQuery, ValueId};
+use nestfuse_program::{
+    Base, Function, Indices, Memory, Protocol, StreamQuery, ValueId, free_values,
+};
 
-use super::{nests::shape_of, survey::survey};
+use super::{Obstacle, nests::shape_of, survey::survey, tables::MAX_TABLE};
 use crate::{Cause, Refusal, Subject};
 
-/// The most cells of a table on the control bus.
-const MAX_TABLE: i64 = 4096;
 /// An array this small is a table, whatever the order of its accesses.
 const FEW_CELLS: i64 = 16;
 
@@ -47,7 +47,8 @@ impl Subject<'_> {
     ) -> Result<(), Refusal> {
         let arguments = self.function().arguments().iter().copied().enumerate();
         let open = arguments.filter(|(_, own)| self.wants_stream(*own) && !settled.contains(own));
-        for (position, argument) in open {
+        let used = free_values(&self.function().blocks[0].nodes);
+        for (position, argument) in open.filter(|(_, own)| used.contains(own)) {
             let asked = self.protocol(argument);
             let protocol = if asked.is_none() && self.is_table(position) {
                 Protocol::Lite
@@ -56,6 +57,10 @@ impl Subject<'_> {
                 let query =
                     StreamQuery { members: &[argument], rate, given: &[], may_be_cropped: false };
                 query.check(function).map_err(|own| Cause::NoStream(own.cause).at(own.origin))?;
+                let cells: i64 = shape_of(argument, &function.values).iter().flatten().product();
+                if cells % i64::from(rate) != 0 {
+                    return Err(Obstacle::Ragged.at(function.origin));
+                }
                 Protocol::Stream { rate }
             };
             function.values.protocols.insert(argument, protocol);

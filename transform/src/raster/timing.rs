@@ -209,10 +209,13 @@ impl Lags<'_> {
         for stage in (0..stages.len()).rev() {
             self.lags[stage] = self.latest(stage).unwrap_or(self.lags[stage]);
         }
-        for stage in 0..stages.len() {
+        for (stage, Stage { is_stream, reads, .. }) in stages.iter().enumerate() {
             let (late, cost) = (self.lags[stage], self.kept_bits(values));
             self.lags[stage] = self.earliest(stage).unwrap_or(late);
-            if self.kept_bits(values) >= cost {
+            // A struct is read with its earliest member, and written with its latest.
+            let stays_late =
+                if *is_stream { !reads.is_empty() } else { self.kept_bits(values) >= cost };
+            if stays_late {
                 self.lags[stage] = late;
             }
         }

@@ -104,7 +104,8 @@ impl Designer<'_, '_> {
     fn raster(&mut self) {
         for Proposal { raster, .. } in proposals(self.subject, self.subject.function()) {
             let rate = self.choices.pick(&[1, 1, 2, 3]);
-            let raster = Raster { rate, banked: self.choices.percent(30), ..raster };
+            let raster =
+                Raster { rate, banked: self.choices.percent(30), copies_tables: true, ..raster };
             self.offer(Transform::Raster, |design| design.rasters = vec![raster]);
         }
     }

@@ -13,7 +13,7 @@
 //!
 //! Within an arm of a branch on data, changes are journalled so that they can be taken back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Print, Span, Term, cells::Cells};
 use crate::Problem;
@@ -62,6 +62,8 @@ pub struct Memory {
     journals: Vec<Vec<Change>>,
     /// For each branch that is in its second arm, the first one's journal.
     set_aside: Vec<Vec<Change>>,
+    /// For the state of each copy of an input that has been looked up, that input's first state.
+    copies: BTreeMap<Print, Print>,
     phases: u64,
     /// How many more fingerprints may be kept.
     room: usize,
@@ -94,7 +96,14 @@ impl Stamp {
 
 impl Memory {
     pub fn with_room(room: usize) -> Self {
-        Self { buffers: Vec::new(), journals: Vec::new(), set_aside: Vec::new(), phases: 0, room }
+        Self {
+            buffers: Vec::new(),
+            journals: Vec::new(),
+            set_aside: Vec::new(),
+            copies: BTreeMap::new(),
+            phases: 0,
+            room,
+        }
     }
 
     pub fn take_room(&mut self, count: usize) -> Result<(), Problem> {
@@ -230,6 +239,28 @@ impl Memory {
     pub fn state(&mut self, buffer: usize) -> Print {
         let state = self.summary(buffer).stamp.state();
         self.disturbed(buffer).map_or(state, |(base, _)| base)
+    }
+
+    /// What a look-up sees: the buffer's state or, if it holds just what an input began with, that input's.
+    pub fn table(&mut self, buffer: usize) -> Print {
+        let state = self.state(buffer);
+        if self.buffers[buffer].origin.is_some() {
+            return state;
+        } else if let Some(&original) = self.copies.get(&state) {
+            return original;
+        }
+        let count = self.len(buffer);
+        let is_copied = |&name: &Print| {
+            (0..count).all(|address| {
+                self.load(buffer, address).map(|cell| cell.print)
+                    == Some(default_cell(name, address))
+            })
+        };
+        let alike = self.buffers.iter().filter(|input| input.cells.prints().len() == count);
+        let Some(name) = alike.filter_map(|input| input.origin).find(is_copied) else {
+            return state;
+        };
+        *self.copies.entry(state).or_insert(Stamp::new(0, name, Print::ZERO, count).state())
     }
 
     /// Replaces all that the buffer holds by what `state` stands for.

@@ -201,7 +201,7 @@ impl Domain for Prints {
         origin: Origin,
     ) -> Result<Term, Problem> {
         let address = self.address(buffer, offset, subscripts, origin)?;
-        let print = Print::constant(0x100c).then(self.memory.state(buffer)).then(address);
+        let print = Print::constant(0x100c).then(self.memory.table(buffer)).then(address);
         Ok(Term { print, span: self.memory.span(buffer) })
     }
 
