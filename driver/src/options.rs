@@ -80,6 +80,8 @@ options! {
         "Contract temporaries, and let them share buffers (default true)";
     "windows" BOOL: rewrites.windows = switch,
         "Serve stencils from shifting registers and line buffers (default true)";
+    "skew" BOOL: rewrites.skew = switch,
+        "For target=vitis, run recurrences over grids and triangular nests as wavefronts (default true)";
     "narrow" BOOL: rewrites.narrow = switch,
         "For target=vitis, fold constant tables, multiply by shifts and narrow integers (default true)";
     "peel" BOOL: rewrites.peel = switch,

@@ -188,11 +188,10 @@ impl Pass {
 fn severity(kind: RemarkKind) -> Severity {
     use RemarkKind::*;
     match kind {
-        Fused | Distributed | Rewritten | Unrolled | Tiled | Streamed | Shrunk | Versioned => {
-            Severity::Passed
-        }
+        Fused | Distributed | Rewritten | Unrolled | Tiled | Skewed | Streamed | Shrunk
+        | Versioned => Severity::Passed,
         Modelled => Severity::Analysis,
-        NotModelled | NotFused | NotStreamed | GaveUp | Limit | Overlap | Unspent => {
+        NotModelled | NotFused | NotSkewed | NotStreamed | GaveUp | Limit | Overlap | Unspent => {
             Severity::Missed
         }
     }

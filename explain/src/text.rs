@@ -1,7 +1,9 @@
 //! An explanation as plain text.
 
 use minijinja::{Environment, Value, context};
-use nestfuse_schedule::remark::RemarkKind::{GaveUp, Limit, NotModelled, Overlap, Unspent};
+use nestfuse_schedule::remark::RemarkKind::{
+    GaveUp, Limit, NotModelled, NotSkewed, Overlap, Unspent,
+};
 use tabled::{
     Table,
     settings::{Padding, Style},
@@ -23,7 +25,8 @@ impl Explanation {
         templates.set_lstrip_blocks(true);
         templates.add_function("moves", moves);
         let tables: Vec<_> = self.functions.iter().map(table).collect();
-        let omissions: [&str; 5] = [NotModelled, GaveUp, Limit, Overlap, Unspent].map(Into::into);
+        let omissions: [&str; 6] =
+            [NotModelled, NotSkewed, GaveUp, Limit, Overlap, Unspent].map(Into::into);
         let all = detail == Detail::All;
         let context = context! { tables, omissions, all, ..Value::from_serialize(self) };
         templates.render_str(include_str!("explanation.txt"), context)

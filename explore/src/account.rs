@@ -65,6 +65,12 @@ impl Account {
         self.regions.iter_mut().for_each(|region| region.fusions.clear());
     }
 
+    /// Drops what was said of the nest at `origin`.
+    pub(crate) fn forget(&mut self, origin: Origin) {
+        self.remarks.retain(|remark| remark.origin != origin);
+        self.pairs.retain(|pair| pair.nests.iter().all(|nest| nest.origin != origin));
+    }
+
     pub(crate) fn fusions(&self) -> impl Iterator<Item = &Fusion> {
         self.regions.iter().flat_map(|region| &region.fusions).map(|made| &made.fusion)
     }

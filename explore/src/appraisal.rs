@@ -2,7 +2,7 @@
 
 use nestfuse_program::{BodyRuns, Function, Indices, Node, Profile, Sizes, ValueId, Values, walk};
 use nestfuse_schedule::limits::costed;
-use nestfuse_target::{Code, Estimate, Target};
+use nestfuse_target::{Code, Estimate, Limit, Target};
 use nestfuse_transform::{Rewriter, Site};
 
 /// How many iterations of a nest are walked.
@@ -80,6 +80,12 @@ impl Appraisal {
 
     pub fn cycles(&self) -> f64 {
         self.estimate.cycles
+    }
+
+    /// Whether a recurrence holds back one of its pipelines.
+    pub fn has_recurrence(&self) -> bool {
+        let mut limits = self.estimate.analysis.pipelines.iter().map(|pipeline| pipeline.limit);
+        limits.any(|limit| matches!(limit, Some(Limit::Recurrence(_))))
     }
 
     pub fn block_rams(&self) -> f64 {

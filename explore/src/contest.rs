@@ -71,18 +71,27 @@ impl Explorer<'_> {
 
     pub(crate) fn best(&self, subject: &Subject, pins: &Pins) -> Result<Finalist, Refusal> {
         let exploration = Exploration::new(*self, subject, pins);
-        let (unrolling_cache, schedules, finalists, refusal) = Default::default();
-        Contest { exploration, unrolling_cache, schedules, finalists, refusal }.best()
+        exploration.pinned_wavefronts().unwrap_or_else(|| exploration.contest())
     }
 }
 
 impl Exploration<'_, '_> {
+    pub(crate) fn contest(self) -> Result<Finalist, Refusal> {
+        let (unrolling_cache, schedules, finalists, refusal) = Default::default();
+        Contest { exploration: self, unrolling_cache, schedules, finalists, refusal }.best()
+    }
+
     /// Makes the choices that follow those of memory, and estimates the design.
     pub(crate) fn finish(&self, mut candidate: Candidate) -> Result<Finalist, Refusal> {
         self.choose_flattening(&mut candidate)?;
         self.choose_pipelines(&mut candidate)?;
         candidate.design.streams = self.has_streams();
         candidate.apply(Stage::Ports, self.subject)?;
+        self.ranked(candidate)
+    }
+
+    /// Makes the last choice, which is that of arithmetic, and estimates the design.
+    pub(crate) fn ranked(&self, mut candidate: Candidate) -> Result<Finalist, Refusal> {
         let mut appraisal = self.choose_narrowing(&mut candidate)?;
         self.budget.charge_tables(&mut appraisal, &candidate.function);
         Ok(Finalist { rank: self.budget.rank(&appraisal), candidate, appraisal })
@@ -126,6 +135,11 @@ impl Contest<'_, '_> {
                 Ok(finalists) => self.finalists.extend(finalists),
                 Err(refusal) => self.refuse(refusal),
             }
+        }
+        let (front, misses) = self.exploration.choose_wavefronts();
+        self.finalists.extend(front);
+        for finalist in self.finalists.iter_mut().filter(|own| own.appraisal.has_recurrence()) {
+            finalist.candidate.account.remarks.extend_from_slice(&misses);
         }
         if !self.has_acceptable() {
             self.enter(&least);

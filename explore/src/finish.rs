@@ -3,7 +3,7 @@
 use std::slice::from_ref;
 
 use nestfuse_program::{Function, Loop, Origin, walk};
-use nestfuse_schedule::remark::RemarkKind;
+use nestfuse_schedule::remark::{Remark, RemarkKind};
 use nestfuse_transform::{Refusal, Rewriter, SiteKind, Stage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,11 +20,15 @@ fn allocations(function: &Function) -> Vec<Origin> {
     origins
 }
 
-/// Says `message` of each allocation of `before` that the candidate no longer has.
-pub fn remark_on_removed(before: &Function, candidate: &mut Candidate, message: &str) {
-    let left: FxHashSet<Origin> = allocations(&candidate.function).into_iter().collect();
+/// Says `message` of each allocation of one function that the next no longer has.
+pub fn removed([before, after]: [&Function; 2], message: &str) -> Vec<Remark> {
+    let left: FxHashSet<Origin> = allocations(after).into_iter().collect();
     let removed = allocations(before).into_iter().filter(|origin| !left.contains(origin));
-    candidate.account.remarks.extend(removed.map(|origin| RemarkKind::Shrunk.at(origin, message)));
+    removed.map(|origin| RemarkKind::Shrunk.at(origin, message)).collect()
+}
+
+pub fn remark_on_removed(before: &Function, candidate: &mut Candidate, message: &str) {
+    candidate.account.remarks.extend(removed([before, &candidate.function], message));
 }
 
 impl Exploration<'_, '_> {

@@ -21,6 +21,7 @@ pub mod search;
 mod storage;
 mod tasks;
 mod unrolling;
+mod wavefront;
 
 pub use account::{Account, FusionAccount, Placed, RegionAccount};
 pub use contest::Explored;

@@ -57,6 +57,13 @@ impl Exploration<'_, '_> {
         Ok(best.appraisal)
     }
 
+    /// Makes of `function` about what the last stage will, with no estimate.
+    pub fn anticipate_narrowing(&self, function: &mut Function) {
+        if self.explorer.rewrites.narrow && has_integers_or_tables(function) {
+            Narrowing { tables: true, digits: FEW_DIGITS, widths: true }.attempt(function);
+        }
+    }
+
     /// Takes `narrowing` if it is no slower, and saves time, block RAM or the share `saving` of the area.
     fn improve(&self, best: &mut Trial, written: &Function, narrowing: Narrowing, saving: f64) {
         let mut function = written.clone();

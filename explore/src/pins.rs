@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nestfuse_transform::{
-    ArrayId, Fusion, Material, Narrowing, Raster, SiteId, Step, Tiling, Unrolling,
+    ArrayId, Fusion, Material, Narrowing, Raster, SiteId, Step, Tiling, Unrolling, Wavefront,
 };
 use serde::Deserialize;
 
@@ -13,6 +13,7 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 pub struct Pins {
     pub overlap_test: Option<bool>,
+    pub wavefronts: Option<BTreeMap<SiteId, Wavefront>>,
     pub distributed: Option<bool>,
     pub parallel: Option<bool>,
     pub fusions: Option<Vec<Fusion>>,

@@ -20,6 +20,7 @@ pub struct Rewrites {
     pub jam: bool,
     pub narrow: bool,
     pub tasks: bool,
+    pub skew: bool,
     /// A multiple of the input's estimated area.
     pub max_area: f64,
     pub caps: ResourceCaps,
@@ -49,6 +50,7 @@ impl Rewrites {
             jam: allowed,
             narrow: allowed,
             tasks: allowed,
+            skew: allowed,
             max_area: 2.0,
             caps: ResourceCaps::default(),
             max_growth: 32,

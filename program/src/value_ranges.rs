@@ -132,7 +132,7 @@ impl<'a> ValueRanges<'a> {
             IntegerOp::SubI if base == other => left.checked_sub(right),
             _ => None,
         };
-        Some((base, factor?))
+        Some((base, factor.filter(|&factor| factor != 0)?))
     }
 
     fn arithmetic(&self, operator: IntegerOp, operation: &Operation) -> Option<Interval> {

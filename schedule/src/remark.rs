@@ -19,6 +19,10 @@ pub enum RemarkKind {
     Unrolled,
     /// It is a pipeline over tiles, or an array is banked for one.
     Tiled,
+    /// It runs as a wavefront, or one term of all its sums at a time.
+    Skewed,
+    /// A recurrence between neighbouring cells stays in its pipeline.
+    NotSkewed,
     /// The option `fill` would gain.
     Unspent,
     /// Nests share one raster, and keep only the windows that they need.

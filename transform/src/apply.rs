@@ -3,8 +3,9 @@
 use nestfuse_program::Function;
 
 use crate::{
-    Cause, Design, Refusal, Rewriter, SiteKind, Subject, clamp::clamp_symbols, fence::unfence,
-    fuse::fuse, partition, pipelining, rasterise, rewrite::share_buffers, storage, tile, unrolling,
+    Advanced, Cause, Design, Fronts, Refusal, Rewriter, SiteKind, Subject, clamp::clamp_symbols,
+    fence::unfence, fuse::fuse, partition, pipelining, rasterise, rewrite::share_buffers, storage,
+    tile, unrolling,
 };
 
 /// What follows scheduling. Each stage finds its sites in the code that the one before it made.
@@ -43,27 +44,29 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
 }
 
 fn rewritten(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
-    use Stage::{
-        Flattening, Narrowing, Partitioning, Pipelining, Ports, Sharing, Storage, Tiling, Unrolling,
+    let mut function = if design.wavefronts.is_empty() {
+        staged(subject, design)?
+    } else {
+        let Advanced { function, reserved } = Fronts::of(subject).advanced(&design.wavefronts)?;
+        let mut function = staged(&subject.continuing(function), design)?;
+        reserved.release(&mut function);
+        function
     };
+    Stage::Narrowing.apply(&mut function, subject, design)?;
+    clamp_symbols(&mut function, subject.function());
+    Ok(function)
+}
+
+fn staged(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
+    use Stage::{Flattening, Partitioning, Pipelining, Ports, Sharing, Storage, Tiling, Unrolling};
     let mut function = match design.rasters.is_empty() {
         true => fuse(subject, design)?,
         false => rasterise(subject, design)?.with_ports(subject, design)?,
     };
-    for stage in [
-        Storage,
-        Unrolling,
-        Tiling,
-        Partitioning,
-        Sharing,
-        Flattening,
-        Pipelining,
-        Ports,
-        Narrowing,
-    ] {
+    for stage in [Storage, Unrolling, Tiling, Partitioning, Sharing, Flattening, Pipelining, Ports]
+    {
         stage.apply(&mut function, subject, design)?;
     }
-    clamp_symbols(&mut function, subject.function());
     Ok(function)
 }
 

@@ -6,7 +6,7 @@ use nestfuse_program::Medium;
 use nestfuse_schedule::{account::NestId, generate::Shape};
 use serde::{Deserialize, Serialize};
 
-use crate::{Narrowing, Raster, Tiling};
+use crate::{Narrowing, Raster, Tiling, Wavefront};
 
 /// The fields are applied in this order. The default changes nothing, and nor does a site that is not listed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ use crate::{Narrowing, Raster, Tiling};
 pub struct Design {
     /// The rest takes the arguments to be separate, and runs only if a test finds that they are.
     pub overlap_test: bool,
+    /// The nests that run as fronts. The other fields are of the code that is left.
+    #[serde(default)]
+    pub wavefronts: BTreeMap<SiteId, Wavefront>,
     /// Each nest is split where its dependences allow. Nests are numbered after that.
     pub distributed: bool,
     /// A parallel loop stays one.

@@ -24,6 +24,7 @@ mod tidy;
 mod tile;
 mod unrolling;
 mod versioning;
+mod wavefront;
 
 pub use apply::{Stage, apply};
 pub use baseline::without_pragmas;
@@ -47,3 +48,7 @@ pub use tile::{
     Axis, Band, Footprint, Lineup, MAX_COPIES, MAX_PARTIAL_SUMS, Sum, Sums, Tiling, Traffic,
 };
 pub use unrolling::unrollable_trips;
+pub use wavefront::{
+    Advanced, Form, Front, Fronts, Grid, Layout, Phase, Reserved, Skew, Steps, Triangle, Wavefront,
+    When,
+};

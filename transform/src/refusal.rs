@@ -24,6 +24,18 @@ pub enum Cause {
         "`overlap_test` is set, but no test before the loops can tell whether its arrays overlap"
     )]
     Untestable,
+    #[error("`wavefronts` takes `{0}` for {1}, but it is none")]
+    NoFront(SiteId, &'static str),
+    #[error(
+        "a skew needs from 1 unit to as many as there are sweeps, strips of 1 row to all of them, all with \
+         several units, no more lanes than rows, and at most {0} copies"
+    )]
+    Lanes(i64),
+    #[error(
+        "the phases must have an order, and bounds that move by one; each may name a loop of its own for its \
+         step, and another for 1 to {0} lanes"
+    )]
+    Phases(i64),
     #[error("`distributed` is set, but no nest can be split")]
     NothingToDistribute,
 

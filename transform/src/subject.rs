@@ -57,6 +57,13 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// For the choices that follow those which made `function`. Loops keep their names.
+    pub fn continuing(&self, function: Function) -> Self {
+        let (distributed, outlines, behind_test, fences) = Default::default();
+        let (written, loops) = (function.clone(), self.loops.clone());
+        Self { written, function, fences, loops, distributed, outlines, behind_test, ..*self }
+    }
+
     pub fn at_rate(self, rate: u32) -> Self {
         Self { rate, ..self }
     }

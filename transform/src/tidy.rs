@@ -30,7 +30,7 @@ impl Rewriter<'_> {
 }
 
 /// Drops those of `arrays` that are never read, and what each nest computed only for them. Tells whether it did.
-fn prune(nodes: &mut Vec<Node>, arrays: &FxHashSet<ValueId>) -> bool {
+pub(crate) fn prune(nodes: &mut Vec<Node>, arrays: &FxHashSet<ValueId>) -> bool {
     let size = |nest: &Node| count(from_ref(nest));
     let nests = nodes.iter().filter(|node| !arrays.is_empty() && is_nest(node));
     let mut sizes = nests.map(size).collect::<Vec<_>>().into_iter();

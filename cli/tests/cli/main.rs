@@ -39,6 +39,7 @@ mod tools;
 mod tune;
 mod vectors;
 mod verify;
+mod wavefronts;
 
 use std::{
     ffi::OsStr,

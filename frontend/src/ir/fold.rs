@@ -158,4 +158,23 @@ impl Builder {
         let condition = if is_negated { self.not(condition) } else { condition };
         Some(self.integer(arithmetic, condition, other))
     }
+
+    /// The selection `a > b ? a : b` as a maximum, and the like.
+    pub fn extreme(&mut self, [condition, then, otherwise]: [Value; 3]) -> Option<Value> {
+        let (Operator::Compare(relation, sign), left, right) = self.values.binary(condition)?
+        else {
+            return None;
+        };
+        let relation = match (left, right) {
+            sides if sides == (then, otherwise) => relation,
+            sides if sides == (otherwise, then) => relation.mirrored(),
+            _ => return None,
+        };
+        let arithmetic = match relation {
+            Relation::Less | Relation::LessOrEqual => Arithmetic::Minimum(sign),
+            Relation::Greater | Relation::GreaterOrEqual => Arithmetic::Maximum(sign),
+            Relation::Equal | Relation::NotEqual => return None,
+        };
+        Some(self.integer(arithmetic, then, otherwise))
+    }
 }

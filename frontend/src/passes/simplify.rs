@@ -17,6 +17,7 @@ pub fn run(function: &mut Function, is_first_round: bool) -> bool {
         builder: Builder::new(mem::take(&mut function.values), function.position),
         arrays: &function.arrays,
         loaded: Vec::new(),
+        carried: Vec::new(),
         is_first_round,
         has_changed: false,
     };
@@ -35,6 +36,8 @@ pub(super) struct Simplifier<'a> {
     replacements: Vec<Option<Value>>,
     /// The loads since the last store, each with the depth of its block.
     loaded: Vec<(Access, Value, usize)>,
+    /// The arguments of the new loops.
+    carried: Vec<Value>,
     is_first_round: bool,
     pub has_changed: bool,
 }
@@ -91,6 +94,7 @@ impl Simplifier<'_> {
             Kind::Pure(old) => {
                 let operator = self.builder.values.operator(*old).expect("it has a definition");
                 let new = self.builder.pure(operator, &operands, self.builder.type_of(*old));
+                let new = self.running_extreme(new).unwrap_or(new);
                 return self.replace(*old, new);
             }
             Kind::Alias { result, .. } => return self.replace(*result, operands[0]),
@@ -113,6 +117,13 @@ impl Simplifier<'_> {
             Kind::Get { .. } | Kind::Set { .. } => unreachable!("registers have been promoted"),
         };
         self.builder.push(kind);
+    }
+
+    /// `if (x > best) best = x;` in a loop is a maximum, which unlike a selection may be gathered in any order.
+    fn running_extreme(&mut self, value: Value) -> Option<Value> {
+        let selection = self.builder.values.selection(value)?;
+        let is_running = selection[1..].iter().any(|arm| self.carried.contains(arm));
+        is_running.then(|| self.builder.extreme(selection))?
     }
 
     /// In `a[i] > 0 ? a[i] : 0`, the second load is the first, and so no branch is needed.
@@ -262,6 +273,7 @@ impl Simplifier<'_> {
             let of_type = self.builder.type_of(initial);
             let argument = self.builder.values.opaque(of_type, Dependence::Data);
             self.replace(old.argument, argument);
+            self.carried.push(argument);
             Some((Carried { initial, argument }, next))
         });
         changing.unzip()

@@ -100,7 +100,7 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    fn meets(&self, touch: &Touch, array: ValueId) -> bool {
+    pub(crate) fn meets(&self, touch: &Touch, array: ValueId) -> bool {
         self.memory.overlap(&touch.place, &self.memory.place(array)) != Overlap::Never
     }
 

@@ -7,8 +7,9 @@ use std::mem::discriminant;
 use nestfuse_program::Function;
 use nestfuse_schedule::{generate::Shape, outline::Vertex};
 use nestfuse_transform::{
-    Design, Fusion, Moves, Narrowing, Partitionable, Proposal, Raster, Reach, Rewriter, SiteId,
-    SiteKind, Step, Subject, Unrolling, apply, proposals,
+    Design, Form, Fronts, Fusion, Grid, Moves, Narrowing, Partitionable, Phase, Proposal, Raster,
+    Reach, Rewriter, SiteId, SiteKind, Skew, Step, Steps, Subject, Triangle, Unrolling, Wavefront,
+    apply, proposals,
 };
 
 use crate::{choices::Choices, properties::TRANSFORMS};
@@ -19,6 +20,8 @@ const SCHEDULES: i64 = 3;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transform {
     OverlapTest,
+    Skew,
+    Steps,
     Distribute,
     Fuse,
     Raster,
@@ -64,6 +67,11 @@ pub fn design(subject: &Subject, focus: Transform, choices: &mut Choices) -> Opt
         design,
         function,
     };
+    if matches!(focus, Transform::Skew | Transform::Steps) {
+        designer.fronts();
+        designer.arithmetic();
+        return designer.has_focus.then_some(Design { overlap_test: is_tested, ..designer.design });
+    }
     if focus == Transform::Raster {
         designer.raster()
     } else {
@@ -107,6 +115,20 @@ impl Designer<'_, '_> {
             let raster =
                 Raster { rate, banked: self.choices.percent(30), copies_tables: true, ..raster };
             self.offer(Transform::Raster, |design| design.rasters = vec![raster]);
+        }
+    }
+
+    fn fronts(&mut self) {
+        for site in Fronts::of(self.subject).sites {
+            for _ in 0..SCHEDULES {
+                let choice = match &site.form {
+                    Form::Grid(grid) => Wavefront::Skew(skew(grid, self.choices)),
+                    Form::Triangle(triangle) => Wavefront::Steps(steps(triangle, self.choices)),
+                };
+                if self.offer(self.focus, |design| _ = design.wavefronts.insert(site.id, choice)) {
+                    break;
+                }
+            }
         }
     }
 
@@ -233,6 +255,30 @@ impl Designer<'_, '_> {
                 self.offer(Transform::Pipeline, |design| design.pipelines.extend(pipelines));
             }
         }
+    }
+}
+
+fn skew(grid: &Grid, choices: &mut Choices) -> Skew {
+    let [sweeps, _, most_rows] = grid.extent();
+    let units = choices.within(1, sweeps.min(4));
+    let is_whole = units > 1 || choices.percent(30);
+    let rows = if is_whole { most_rows.min(16) } else { choices.within(1, most_rows.min(6)) };
+    let narrow = Skew { units, rows, lanes: 1, banks_arguments: choices.percent(50) };
+    let positions = grid.layout(narrow).map_or(1, |layout| layout.positions);
+    Skew {
+        lanes: if choices.percent(25) { positions } else { choices.within(1, positions) },
+        ..narrow
+    }
+}
+
+fn steps(triangle: &Triangle, choices: &mut Choices) -> Steps {
+    let phase = |(statement, &when)| {
+        let level = triangle.walking(statement, choices.percent(50));
+        Phase { when, lanes: level.map(|(level, _)| (level, choices.within(1, 5))) }
+    };
+    Steps {
+        phases: triangle.schedule.iter().enumerate().map(phase).collect(),
+        banks_arguments: true,
     }
 }
 

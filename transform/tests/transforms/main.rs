@@ -1,6 +1,7 @@
 //! Each transform on its own, with no search: a design is applied, and the checker judges what comes of it.
 
 mod designer;
+mod distances;
 mod edits;
 mod examples;
 mod filters;
@@ -12,6 +13,8 @@ mod tasks;
 #[expect(dead_code, reason = "these tests shrink a design, and not its program")]
 #[path = "../../../driver/tests/equivalence/random/choices.rs"]
 mod choices;
+#[path = "../../../driver/tests/equivalence/random/fronts.rs"]
+mod fronts;
 #[path = "../../../driver/tests/equivalence/random/stages.rs"]
 mod stages;
 #[path = "../../../driver/tests/equivalence/random/wild.rs"]

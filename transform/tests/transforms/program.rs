@@ -96,6 +96,7 @@ impl Program {
                 cause: refusal.cause,
             }
         })?;
+        crate::distances::check(&after);
         scope.write(scope.functions.len() - 1, &after).unwrap();
         Ok(())
     }

@@ -26,7 +26,7 @@ use crate::{
         Transform::{self, *},
     },
     edits::{edited, shrunk},
-    filters,
+    filters, fronts,
     program::{Outcome, Program},
     stages, variant, wild,
 };
@@ -64,11 +64,13 @@ fn program(focus: Transform, choices: &mut Choices) -> Program {
             let mut chains = (0..CHAINS).map(|_| stages::program(choices));
             chains.find(|text| text.contains(part)).unwrap_or_else(|| stages::program(choices))
         }
+        None if focus == Skew => fronts::grid(choices),
+        None if focus == Steps => fronts::triangle(choices),
         None if focus == Narrow => filters::program(choices),
         None if focus == Distribute || choices.percent(50) => wild::program(choices),
         None => stages::program(choices),
     };
-    let may_overlap = focus == OverlapTest || choices.percent(20);
+    let may_overlap = focus == OverlapTest || choices.percent(20) && !matches!(focus, Skew | Steps);
     Program { source: Source::text("random", &text), may_overlap, ..Program::default() }
 }
 
@@ -146,6 +148,8 @@ macro_rules! properties {
 
 properties! {
     overlap_test: OverlapTest,
+    skew: Skew,
+    steps: Steps,
     distribute: Distribute,
     fuse: Fuse,
     raster: Raster,

@@ -184,17 +184,17 @@ fn is_below(first: Term, second: Term, gap: i128) -> bool {
     first.ends().zip(second.ends()).is_some_and(|([_, most], [lowest, _])| most + gap <= lowest)
 }
 
+/// No operand is dropped for what the spans show of it: in another order they might not show that.
 fn extreme(is_least: bool, first: Term, second: Term) -> Term {
-    if first.print == second.print || is_below(first, second, 0) {
-        return if is_least { first } else { second };
-    } else if is_below(second, first, 0) {
-        return if is_least { second } else { first };
-    }
+    let function = if is_least { Function::Least } else { Function::Greatest };
+    let Some((one, other)) = first.ends().zip(second.ends()) else {
+        return function.joining(first, second, Span::UNBOUNDED);
+    };
     let pick = if is_least { i128::min } else { i128::max };
-    let span = span_of(first, second, |[least, most], [lowest, highest]| {
-        Span::new(pick(least, lowest), pick(most, highest))
-    });
-    if is_least { Function::Least } else { Function::Greatest }.joining(first, second, span)
+    let ends = [0, 1].map(|end| pick(one[end], other[end]));
+    let bound = |ends: [i128; 2]| ends[usize::from(is_least)] as i64;
+    let operands = [(first.print, bound(one)), (second.print, bound(other))];
+    Term { print: function.key().bounded(operands, bound(ends)), span: Span::new(ends[0], ends[1]) }
 }
 
 /// Only `second` may be a constant.

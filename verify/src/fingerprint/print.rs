@@ -164,6 +164,18 @@ impl Print {
         Self::with_tags(sum << 3, self.0 | first.0 | second.0).hidden(self)
     }
 
+    /// As [`Self::joined`], for a minimum or a maximum that is known to reach `bound`. Each operand comes with
+    /// its own bound, and a constant is only that. So it depends on no constant but the farthest, and on that
+    /// only if no other operand is sure to reach it.
+    pub fn bounded(self, operands: [(Self, i64); 2], bound: i64) -> Self {
+        let mark = |bound: i64| (self.then(Self::constant(bound)).0 >> 3) % PRIME;
+        let unknown = operands.into_iter().filter(|(operand, _)| operand.as_constant().is_none());
+        let sum = unknown.fold(mark(bound), |sum, (operand, own)| {
+            field_sum(field_sum(sum, PRIME - mark(own)), operand.revealed(self).0 >> 3)
+        });
+        Self::with_tags(sum << 3, self.0 | operands[0].0.0 | operands[1].0.0).hidden(self)
+    }
+
     /// What a difference joins to the sum that has this key. It spreads over the terms of `operand`, and cancels none.
     pub fn negated(self, operand: Self) -> Self {
         let multiple = field_multiple(field_multiple(operand.revealed(self).0 >> 3));

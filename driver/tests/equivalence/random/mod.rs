@@ -5,6 +5,7 @@
 
 mod choices;
 mod frames;
+mod fronts;
 mod integers;
 mod pipelines;
 mod spelled;
@@ -24,6 +25,7 @@ use crate::{
 use choices::{Choices, shrink};
 
 const SEEDS: &str = "0..2500";
+const FRONT_SEEDS: &str = "0..24";
 const SPELLING_SEEDS: &str = "0..300";
 /// A program that takes this long has hung: most take a few milliseconds.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -89,16 +91,19 @@ impl Case {
 
     /// The rewritten text and whether it differs from the input, or what went wrong.
     fn check(&self) -> Result<(String, bool), String> {
-        let pass = self.pass();
+        self.check_with(&self.pass())
+    }
+
+    fn check_with(&self, pass: &Pass) -> Result<(String, bool), String> {
         let ([before, after], text) = Source::text("random", &self.program)
-            .load_both(&pass)
+            .load_both(pass)
             .map_err(|error| error.to_string())?;
         let function = before.function("kernel").unwrap();
         let finding = check(&before, &after, function, &Settings::default());
         if pass.faults() > 0 || finding.verdict != Verdict::Proved || !finding.notes.is_empty() {
             return Err(format!("{} internal errors; {finding}", pass.faults()));
         }
-        if self.weights.is_some() && self.replayed(&pass)? != text {
+        if self.weights.is_some() && self.replayed(pass)? != text {
             return Err("its saved design replays to other bytes".to_owned());
         }
         Ok((text, function.blocks != after.function("kernel").unwrap().blocks))
@@ -189,6 +194,22 @@ fn random_programs_keep_their_results() {
         (seeds.end - seeds.start, seeds.filter(|&seed| outcome(seed)).count() as u64);
     eprintln!("{rewritten} of {count} random programs were rewritten");
     assert!(2 * rewritten > count);
+}
+
+#[test]
+fn random_recurrences_keep_their_results_as_wavefronts() {
+    let seeds = seeds(FRONT_SEEDS);
+    let mut taken = 0;
+    for seed in seeds.clone() {
+        let choices = &mut Choices::seeded(seed);
+        let options = choices.pick(&["", "fill=100 partition-args=true", "fill=20"]).to_owned();
+        let program = choices.pick(&[fronts::grid, fronts::grid, fronts::triangle])(choices);
+        let case = Case { program, options, weights: Some(seed) };
+        let pass = case.pass();
+        case.check_with(&pass).unwrap_or_else(|problem| panic!("{problem}\n{}", case.fixture()));
+        taken += u64::from(pass.saved_designs().contains("banks_arguments"));
+    }
+    assert!(4 * taken > seeds.end - seeds.start, "only {taken} run as fronts");
 }
 
 #[test]
