@@ -41,6 +41,10 @@ impl Calibrate {
             tool == Tool::Estimate || tool.to_string() == model.calibration.target.to_string(),
             "runs of {tool} cannot calibrate another target"
         );
+        ensure!(
+            !self.measure.runs.synthesise,
+            "the estimate for Bambu is fitted to Bambu's own area, so leave out --synthesise"
+        );
         let mut samples = Vec::new();
         for row in self.made.rows()? {
             let sample = self.made.sample(&row, &self.measure.design, &pass);

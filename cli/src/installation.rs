@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use nestfuse_driver::{Options, Pass};
-use nestfuse_hls_flow::tool::{Driver, Host, Runner, bambu::Bambu, vitis::Vitis};
+use nestfuse_hls_flow::tool::{Host, Program, bambu::Bambu, vitis::Vitis, yosys::Yosys};
 use nestfuse_mlir::Source;
 
 use crate::{Answer, output::Output, runs::catch_interrupts};
@@ -89,6 +89,7 @@ impl Doctor {
             plugin,
             Check::optional("bambu", tool(&Bambu, stop)),
             Check::optional("verilator", verilator),
+            Check::optional("yosys", tool(&Yosys, stop)),
             Check::optional("vitis", tool(&Vitis, stop)),
         ];
         ensure!(!stop.load(Ordering::Relaxed), "interrupted");
@@ -161,7 +162,7 @@ fn load(host: OsString, plugin: &Path) -> Result<String> {
     Ok(format!("{} loads, and fuses two loops", plugin.display()))
 }
 
-fn tool(driver: &dyn Driver, stop: &AtomicBool) -> Result<String> {
+fn tool(program: &dyn Program, stop: &AtomicBool) -> Result<String> {
     let directory = tempfile::tempdir()?;
     let host = Host {
         launcher: Vec::new(),
@@ -170,5 +171,5 @@ fn tool(driver: &dyn Driver, stop: &AtomicBool) -> Result<String> {
         use_cache: false,
         stop,
     };
-    Ok(Runner::find(driver, host)?.version)
+    Ok(host.find(program)?.version)
 }

@@ -152,7 +152,7 @@ impl Measure {
         let runner = self.runs.runner()?;
         let model = if runner.is_none() { Some(Self::model(pass)?) } else { pass.model() };
         let tool_version = match &runner {
-            Some(runner) => Some(runner.version.clone()),
+            Some(runner) => Some(runner.tool.version.clone()),
             None => model.as_ref().map(estimator_version),
         };
         let preparation = Preparation {

@@ -33,6 +33,9 @@ pub struct RunFlags {
     /// What gives the figures; `bambu` and `vitis` imply their own --target
     #[arg(long, default_value_t, value_parser = choice::<Tool>())]
     pub tool: Tool,
+    /// Have Yosys synthesise Bambu's Verilog, for LUTs, flip-flops, DSPs and block RAMs
+    #[arg(long, alias = "synthesize")]
+    pub synthesise: bool,
     /// What Bambu is given
     #[arg(long, default_value_t, value_parser = choice::<Language>())]
     pub input_format: Language,
@@ -73,6 +76,10 @@ impl RunFlags {
             self.input_format == Language::Cpp || self.tool == Tool::Bambu,
             "only Bambu takes LLVM IR"
         );
+        ensure!(
+            !self.synthesise || self.tool == Tool::Bambu,
+            "--synthesise takes Bambu's Verilog, so it needs --tool bambu"
+        );
         let driver: &'static dyn Driver = match self.tool {
             Tool::Estimate => return Ok(None),
             Tool::Bambu => &Bambu,
@@ -89,7 +96,7 @@ impl RunFlags {
             use_cache: !self.no_cache,
             stop: catch_interrupts()?,
         };
-        Ok(Some(Runner::find(driver, host)?))
+        Ok(Some(Runner::find(driver, host, self.synthesise)?))
     }
 
     pub fn settings(&self, device: &Device) -> Settings {

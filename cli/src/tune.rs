@@ -109,7 +109,7 @@ impl Tune {
         let rules = Rules { input, options: &given, model: &model, tool: self.measure.runs.tool };
         let winner = rules.winner(&results);
 
-        nestfuse_files::say!("{} ({} {})", rules.heading(), rules.tool, runner.version);
+        nestfuse_files::say!("{} ({} {})", rules.heading(), rules.tool, runner.tool.version);
         for (place, (candidate, result)) in candidates.iter().zip(&results).enumerate() {
             let is_winner = winner.is_some_and(|(winner, _)| winner == place);
             nestfuse_files::say!("{}", rules.row(candidate, result, is_winner));

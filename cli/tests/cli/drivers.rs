@@ -11,7 +11,7 @@ use crate::{Expect, fixture, tools::Bench};
 
 const NESTFUSE: &str = env!("CARGO_BIN_EXE_nestfuse");
 
-fn write_script(path: &Path, body: &str) {
+pub fn write_script(path: &Path, body: &str) {
     fs::write(path, format!("#!/usr/bin/env bash\n{body}\n")).unwrap();
     fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
 }

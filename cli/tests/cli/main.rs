@@ -33,6 +33,7 @@ mod schedule;
 mod spellings;
 mod streams;
 mod tasks;
+mod synthesis;
 mod testbench;
 mod timing;
 mod tools;

@@ -216,6 +216,8 @@ fn obstacle(old: &Kernel, new: &Kernel) -> Option<(FindingKind, String)> {
             (FindingKind::OtherSettings, contrast(Kernel::interface_flag))
         } else if differ(&old.sizes, &new.sizes) {
             (FindingKind::OtherSettings, contrast(Kernel::size_flags))
+        } else if old.synthesis() != new.synthesis() {
+            (FindingKind::OtherEstimator, contrast(Kernel::synthesis))
         } else if differ(&old.tool_version, &new.tool_version) {
             (FindingKind::OtherEstimator, contrast(Kernel::estimator))
         } else if new.tool == Tool::Estimate && old.input == new.input && has_input_moved(old, new)
@@ -244,6 +246,13 @@ impl Kernel {
         match self.tool {
             Tool::Estimate => format!("from the estimator and calibration {version}"),
             tool => format!("from {tool} version {version}"),
+        }
+    }
+
+    fn synthesis(&self) -> String {
+        match self.after.as_ref().and_then(|after| after.synthesiser.as_ref()) {
+            Some(synthesiser) => format!("synthesised by {synthesiser}"),
+            None => "without --synthesise".to_owned(),
         }
     }
 

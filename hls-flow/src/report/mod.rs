@@ -38,6 +38,7 @@ pub enum Tool {
 #[serde(rename_all = "snake_case")]
 pub enum Provenance {
     Simulated,
+    Synthesised,
     ToolEstimate,
     #[default]
     NestfuseEstimate,
@@ -98,6 +99,9 @@ pub struct Figures {
     /// How far nestfuse's own estimate may be trusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trust: Option<Trust>,
+    /// The program, with its version, that synthesised the design. The frequency is still the HLS tool's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub synthesiser: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -116,6 +116,9 @@ impl Kernel {
         let tool = format!("{} {}", self.tool, self.tool_version.as_deref().unwrap_or_default());
         let describe = |source: Provenance| match source {
             Provenance::Simulated => format!("simulated by {}", tool.trim()),
+            Provenance::Synthesised => {
+                format!("synthesised by {}", figures.synthesiser.as_deref().unwrap_or_default())
+            }
             Provenance::ToolEstimate => format!("the estimate of {}", tool.trim()),
             Provenance::NestfuseEstimate => format!("nestfuse's estimate for {}", self.target),
         };

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use nestfuse_target::TargetName;
 
 use super::{
-    Driver, Job, Settings, Sources,
+    Driver, Job, Program, Settings, Sources,
     log::{is_compiler_error, own_lines},
 };
 use crate::{
@@ -71,7 +71,7 @@ pub fn project_script(design: &HlsDesign, sources: Sources, settings: &Settings)
     )
 }
 
-impl Driver for Bambu {
+impl Program for Bambu {
     fn programs(&self) -> &'static [&'static str] {
         &["bambu"]
     }
@@ -94,7 +94,9 @@ impl Driver for Bambu {
                 .replace(" - Revision ", " revision "),
         )
     }
+}
 
+impl Driver for Bambu {
     fn simulates(&self) -> bool {
         true
     }

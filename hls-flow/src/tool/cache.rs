@@ -1,6 +1,6 @@
 //! The figures of finished runs, each in a file that is named by a digest of all that went into the run.
 //!
-//! That is the tool, its launcher, its arguments, the files that it is given or that those name, and this
+//! That is the tools, their launcher, the arguments, the files that are given or that those name, and this
 //! program, since another build of it may read the same run differently.
 
 use std::{
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Host, Job,
+    Host, Installed, Job,
     fingerprint::{self, paths_named_by},
 };
 use crate::report::Figures;
@@ -25,7 +25,10 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(host: &Host, program: &str, version: &str) -> Self {
+    pub fn new<'a>(host: &Host, tools: impl Iterator<Item = &'a Installed>) -> Self {
+        let identity = |Installed { program, version }: &Installed| {
+            json!([program, version, fingerprint::of_program(program)])
+        };
         // A directory among a launcher's arguments is one that it mounts or works in, and is not looked into.
         let launcher_files: Vec<String> = (host.launcher.iter())
             .flat_map(|word| paths_named_by(word))
@@ -33,7 +36,7 @@ impl Cache {
             .collect();
         let installation = json!({
             "nestfuse": env::current_exe().ok().and_then(|path| fingerprint::of_file(&path)),
-            "tool": [program, version, fingerprint::of_program(program)],
+            "tools": tools.map(identity).collect::<Vec<_>>(),
             "launcher": host.launcher,
             "launcher_program": host.launcher.first().map(|name| fingerprint::of_program(name)),
             "launcher_files": launcher_files,

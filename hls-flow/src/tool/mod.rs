@@ -8,6 +8,7 @@ mod fingerprint;
 mod log;
 mod process;
 pub mod vitis;
+pub mod yosys;
 
 use std::{
     fs, io,
@@ -23,8 +24,10 @@ use crate::{HlsDesign, Language, LlvmError, Testbench, report::Figures};
 use cache::Cache;
 pub use fingerprint::paths_named_by;
 use process::Ending;
+use yosys::Yosys;
 
 const LOG: &str = "nestfuse.log";
+const SYNTHESIS_LOG: &str = "yosys.log";
 
 #[derive(Debug, Error)]
 pub enum ToolError {
@@ -65,12 +68,16 @@ pub struct Job {
     pub arguments: Vec<String>,
 }
 
-pub trait Driver: Sync {
+/// How a tool is found.
+pub trait Program: Sync {
     /// The programs that are this tool, the preferred one first.
     fn programs(&self) -> &'static [&'static str];
     fn how_to_get(&self) -> &'static str;
     fn version_flag(&self, program: &str) -> &'static str;
     fn version(&self, output: &str) -> Option<String>;
+}
+
+pub trait Driver: Program {
     fn simulates(&self) -> bool;
     /// Why the tool cannot work in a directory with this real path, if it cannot.
     fn objection(&self, _directory: &Path) -> Option<String> {
@@ -103,11 +110,17 @@ pub struct Host<'a> {
 }
 
 /// A tool that was found.
+pub struct Installed {
+    program: &'static str,
+    pub version: String,
+}
+
 pub struct Runner<'a> {
     host: Host<'a>,
     pub driver: &'a dyn Driver,
-    program: &'static str,
-    pub version: String,
+    pub tool: Installed,
+    /// Yosys, if it is to give the resources.
+    synthesiser: Option<Installed>,
     cache: Option<Cache>,
 }
 
@@ -123,48 +136,76 @@ impl Host<'_> {
         format!("{what} timed out after {} s", self.timeout.unwrap_or_default().as_secs())
     }
 
-    /// Gives how the command ended, and its log.
+    /// Runs a command in the directory of `log`. Gives how it ended, and what it printed.
     fn run(
         &self,
         program: &str,
         arguments: &[String],
-        directory: &Path,
+        log: &Path,
     ) -> Result<(Ending, String), ToolError> {
-        let (command, log) =
-            ([&self.launcher, &[program.to_owned()][..], arguments].concat(), directory.join(LOG));
-        let ending = process::run(&command, directory, &log, self.timeout, self.stop)
+        let command = [&self.launcher, &[program.to_owned()][..], arguments].concat();
+        let ending = process::run(&command, &log.with_file_name(""), log, self.timeout, self.stop)
             .map_err(at(Path::new(&command[0])))?;
         if matches!(ending, Ending::Interrupted) {
             return Err(ToolError::Interrupted);
         }
-        Ok((ending, String::from_utf8_lossy(&fs::read(&log).map_err(at(&log))?).into_owned()))
+        Ok((ending, String::from_utf8_lossy(&fs::read(log).map_err(at(log))?).into_owned()))
     }
-}
 
-impl<'a> Runner<'a> {
-    /// Asks each of the driver's programs for its version. Under a launcher, they need not be on this machine.
-    pub fn find(driver: &'a dyn Driver, host: Host<'a>) -> Result<Self, ToolError> {
+    /// Runs a tool, and has `read` make something of what it printed and of whether it exited with 0.
+    fn outcome<T>(
+        &self,
+        tool: &Installed,
+        arguments: &[String],
+        log: PathBuf,
+        read: impl FnOnce(&str, bool) -> Result<T, String>,
+    ) -> Result<T, ToolError> {
+        let outcome = match self.run(tool.program, arguments, &log)? {
+            (Ending::Exited(status), text) => read(&text, status.success()),
+            _ => Err(self.timed_out(tool.program)),
+        };
+        outcome.map_err(|cause| ToolError::Failed { cause, log })
+    }
+
+    /// Asks each of the tool's programs for its version. Under a launcher, they need not be on this machine.
+    pub fn find(&self, tool: &dyn Program) -> Result<Installed, ToolError> {
         let mut answer = String::new();
         let may_exist =
-            |program: &&&str| !host.launcher.is_empty() || which::which(program).is_ok();
-        for &program in driver.programs().iter().filter(may_exist) {
-            let flag = driver.version_flag(program);
-            let (ending, output) = host.run(program, &[flag.to_owned()], host.scratch()?.path())?;
+            |program: &&&str| !self.launcher.is_empty() || which::which(program).is_ok();
+        for &program in tool.programs().iter().filter(may_exist) {
+            let flag = tool.version_flag(program);
+            let scratch = self.scratch()?;
+            let (ending, output) =
+                self.run(program, &[flag.to_owned()], &scratch.path().join(LOG))?;
             if matches!(ending, Ending::TimedOut) {
-                return Err(ToolError::Unusable(host.timed_out(&format!("`{program} {flag}`"))));
+                return Err(ToolError::Unusable(self.timed_out(&format!("`{program} {flag}`"))));
             }
-            if let Some(version) = driver.version(&output) {
-                let cache = host.use_cache.then(|| Cache::new(&host, program, &version));
-                return Ok(Self { host, driver, program, version, cache });
+            if let Some(version) = tool.version(&output) {
+                return Ok(Installed { program, version });
             }
             let said = log::own_lines(&output).chain(output.lines()).next();
             answer = format!(" `{program}` gave no version, but: {}.", said.unwrap_or("nothing"));
         }
         Err(ToolError::Unusable(format!(
             "cannot find {} on PATH.{answer} {}",
-            driver.programs().join(" or "),
-            driver.how_to_get()
+            tool.programs().join(" or "),
+            tool.how_to_get()
         )))
+    }
+}
+
+impl<'a> Runner<'a> {
+    /// If it `synthesises`, the resources are those that Yosys makes of the tool's Verilog.
+    pub fn find(
+        driver: &'a dyn Driver,
+        host: Host<'a>,
+        synthesises: bool,
+    ) -> Result<Self, ToolError> {
+        let tool = host.find(driver)?;
+        let synthesiser = synthesises.then(|| host.find(&Yosys)).transpose()?;
+        let cache =
+            host.use_cache.then(|| Cache::new(&host, [&tool].into_iter().chain(&synthesiser)));
+        Ok(Self { host, driver, tool, synthesiser, cache })
     }
 
     /// With `keep`, the tool is run even if its answer is known, in a new directory whose name starts so.
@@ -175,7 +216,12 @@ impl<'a> Runner<'a> {
         settings: &Settings,
         keep: Option<&Path>,
     ) -> Result<Figures, ToolError> {
-        self.run(&self.driver.job(self.program, design, testbench, settings)?, settings, keep)
+        let mut job = self.driver.job(self.tool.program, design, testbench, settings)?;
+        if self.synthesiser.is_some() {
+            let script = yosys::script(&settings.device.part).map_err(ToolError::Unusable)?;
+            job.files.push((yosys::SCRIPT, script));
+        }
+        self.run(&job, settings, keep)
     }
 
     fn run(
@@ -219,14 +265,19 @@ impl<'a> Runner<'a> {
         for (name, text) in &job.files {
             fs::write(directory.join(name), text).map_err(at(directory))?;
         }
-        let failed = |cause| ToolError::Failed { cause, log: directory.join(LOG) };
-        let (Ending::Exited(status), log) =
-            self.host.run(self.program, &job.arguments, directory)?
-        else {
-            return Err(failed(self.host.timed_out(self.program)));
+        let read = |log: &str, succeeded| {
+            Ok((self.driver.read(directory, log, succeeded)?, self.driver.missing_dsps(job, log)))
         };
-        let mut figures = self.driver.read(directory, &log, status.success()).map_err(failed)?;
-        for part in self.driver.missing_dsps(job, &log) {
+        let (mut figures, uncounted) =
+            self.host.outcome(&self.tool, &job.arguments, directory.join(LOG), read)?;
+        if let Some(synthesiser) = &self.synthesiser {
+            let read = |log: &str, succeeded| {
+                yosys::read(figures, &synthesiser.version, directory, log, succeeded)
+            };
+            let log = directory.join(SYNTHESIS_LOG);
+            return self.host.outcome(synthesiser, &yosys::arguments(), log, read);
+        }
+        for part in uncounted {
             let more = self.run(&part, settings, None)?.dsp;
             figures.dsp = figures.dsp.zip(more).map(|(own, more)| own + more);
         }

@@ -6,7 +6,7 @@ use nestfuse_target::{Capacity, TargetName};
 use roxmltree::{Document, Node};
 
 use super::{
-    Driver, Job, Settings, Sources,
+    Driver, Job, Program, Settings, Sources,
     log::{is_compiler_error, own_lines},
 };
 use crate::{
@@ -51,7 +51,7 @@ pub fn project_script(design: &HlsDesign, sources: Sources, settings: &Settings)
     )
 }
 
-impl Driver for Vitis {
+impl Program for Vitis {
     fn programs(&self) -> &'static [&'static str] {
         &["vitis-run", "vitis_hls", "vivado_hls"]
     }
@@ -74,7 +74,9 @@ impl Driver for Vitis {
             })
             .map(str::to_owned)
     }
+}
 
+impl Driver for Vitis {
     fn simulates(&self) -> bool {
         false
     }
