@@ -109,6 +109,7 @@ impl Run<'_, '_> {
         }
         let is_changed = after.blocks != before.blocks
             || after.values.protocols != before.values.protocols
+            || after.values.units != before.values.units
             || after.values.builds != before.values.builds;
         if is_changed {
             scope.write(position, &after).map_err(|error| error.to_string())?;

@@ -92,6 +92,11 @@ impl Appraisal {
         self.estimate.own.bram
     }
 
+    /// The most operations that share one float unit.
+    pub fn uses_of_a_unit(&self) -> i64 {
+        self.estimate.analysis.uses.of_busiest(&self.estimate.analysis.units)
+    }
+
     /// Whether it needs fewer block RAMs than `other`, and no larger temporaries.
     pub fn needs_less_memory(&self, other: &Self) -> bool {
         self.block_rams() < other.block_rams() && self.bytes <= other.bytes

@@ -114,14 +114,17 @@ impl<'a> Budget<'a> {
         let fits_part = (total + tables).is_within(target.capacity());
         let margin = target.traits().area_margin;
         let growth = match rewrites.caps.fill {
+            // The tool's own area is what a report holds to the part's LUTs.
+            Some(_) if margin.is_some() => left_of(target.part()).logic - target.area(total),
             Some(_) => f64::INFINITY,
             None => target.area(total) * (rewrites.max_area - 1.0),
         };
         let growth =
             margin.map_or(growth, |margin| (growth * margin.share - margin.reserve).max(0.0));
         // An input with over half as many uses is not held to the limit: it could not be unrolled at all.
-        let most_uses =
-            margin.map(|margin| margin.most_uses).filter(|&most| 2 * uses.of_busiest() <= most);
+        let most_uses = margin
+            .map(|margin| margin.most_uses)
+            .filter(|&most| 2 * uses.of_busiest(&units) <= most);
         Self {
             target,
             ceiling,
@@ -201,7 +204,8 @@ impl<'a> Budget<'a> {
         let [now, then] = [self.total(), next.total()];
         let [area, grown] = [now, then].map(|resources| self.target.area(resources));
         let is_within_area = grown <= self.area.max(area)
-            && next.uses.of_busiest() <= self.most_uses.max(self.uses.of_busiest());
+            && next.uses.of_busiest(&next.units)
+                <= self.most_uses.max(self.uses.of_busiest(&self.units));
         then.is_within(self.ceiling.max(now))
             && (is_within_area || !spending.within_area)
             && saving * area >= spending.least_return * (grown - area) * next.cycles

@@ -38,6 +38,8 @@ pub(crate) struct Contest<'a, 'calls> {
     unrolling_cache: UnrollingCache,
     /// Those that have been entered.
     schedules: Vec<Design>,
+    /// Those whose storage is chosen, if they are to be widened.
+    stored: Vec<Candidate>,
     pub finalists: Vec<Finalist>,
     refusal: Option<Refusal>,
 }
@@ -77,8 +79,8 @@ impl Explorer<'_> {
 
 impl Exploration<'_, '_> {
     pub(crate) fn contest(self) -> Result<Finalist, Refusal> {
-        let (unrolling_cache, schedules, finalists, refusal) = Default::default();
-        Contest { exploration: self, unrolling_cache, schedules, finalists, refusal }.best()
+        let (unrolling_cache, schedules, stored, finalists, refusal) = Default::default();
+        Contest { exploration: self, unrolling_cache, schedules, stored, finalists, refusal }.best()
     }
 
     /// Makes the choices that follow those of memory, and estimates the design.
@@ -141,6 +143,7 @@ impl Contest<'_, '_> {
         for finalist in self.finalists.iter_mut().filter(|own| own.appraisal.has_recurrence()) {
             finalist.candidate.account.remarks.extend_from_slice(&misses);
         }
+        self.finalists.extend(self.exploration.widen(&self.stored));
         if !self.has_acceptable() {
             self.enter(&least);
         }
@@ -238,6 +241,8 @@ impl Contest<'_, '_> {
     }
 
     fn complete(&mut self, mut candidate: Candidate) -> Result<Finalist, Refusal> {
+        self.stored.extend(self.exploration.may_widen().then(|| candidate.clone()));
+        self.exploration.choose_units(&mut candidate)?;
         self.exploration.choose_unrolling(&mut candidate, &mut self.unrolling_cache)?;
         self.exploration.choose_sharing(&mut candidate)?;
         self.exploration.finish(candidate)

@@ -6,7 +6,7 @@ use nestfuse_transform::{Design, Refusal, Stage, Subject};
 
 use crate::{
     Account, Pins, Rewrites, appraisal::Appraisal, budget::Budget, order::OrderGuide,
-    search::MoveGuide,
+    search::MoveGuide, widening::Width,
 };
 
 /// A larger function is scheduled only once.
@@ -42,6 +42,7 @@ pub(crate) struct Exploration<'a, 'calls> {
     pub pins: &'a Pins,
     pub traits: Traits,
     pub budget: Budget<'a>,
+    pub width: Width,
     /// There is time for several schedules, and several rates of spending.
     pub is_thorough: bool,
 }
@@ -82,6 +83,7 @@ impl<'a, 'calls> Exploration<'a, 'calls> {
             pins,
             traits,
             budget: Budget::new(explorer.target, &explorer.rewrites, subject.function()),
+            width: Width::PLAIN,
             // A processor gains from fusion in ways that later rewrites do not change.
             is_thorough: traits.is_hardware && !counts_points && nodes <= ALTERNATIVE_NODES,
         }

@@ -22,6 +22,7 @@ mod storage;
 mod tasks;
 mod unrolling;
 mod wavefront;
+mod widening;
 
 pub use account::{Account, FusionAccount, Placed, RegionAccount};
 pub use contest::Explored;

@@ -33,6 +33,7 @@ pub struct Pins {
     pub narrowing: Option<Narrowing>,
     /// It is taken whole. Without it, tasks are searched only if `fusions` is too.
     pub dataflow: Option<nestfuse_transform::Dataflow>,
+    pub units: Option<nestfuse_program::UnitCounts>,
 }
 
 impl Pins {

@@ -14,16 +14,14 @@ use rustc_hash::FxHashMap;
 use crate::{
     Rewrites,
     appraisal::Appraisal,
-    budget::{Budget, Menu, Spending, Variant},
+    budget::{Budget, Menu, Variant},
     exploration::{Candidate, Exploration},
     pins::demands,
+    widening::spreading_banks,
 };
 
-/// The most copies of a body that are tried, and the most nodes that they may make.
-const MAX_FACTOR: i64 = 16;
+/// The most nodes that the copies of a body may make.
 const MAX_NODES: usize = 600;
-/// Area is not spent for next to nothing.
-const SPENDING: Spending = Spending { least_return: 0.1, within_area: true };
 /// Larger factors are tried only while each brings the score below this share.
 const PROGRESS: f64 = 0.98;
 
@@ -55,7 +53,7 @@ struct Climber<'r, 'a, 'calls> {
 /// The factor to try after `factor`: the next that leaves nothing over, unless that is a long way off.
 fn next_factor(factor: i64, trips: i64) -> Option<i64> {
     let even = (factor + factor / 3 + 1..=3 * factor).find(|next| trips % next == 0);
-    even.or(Some(2 * factor)).filter(|&next| next <= trips.min(MAX_FACTOR))
+    even.or(Some(2 * factor)).filter(|&next| next <= trips)
 }
 
 impl Exploration<'_, '_> {
@@ -87,8 +85,11 @@ impl Exploration<'_, '_> {
     ) -> Result<(), Refusal> {
         let Candidate { design, function, account } = candidate;
         let Rewrites { partition, partition_arguments, .. } = self.explorer.rewrites;
-        let mut arrays =
-            if self.traits.has_banks { Partitionable::all(function) } else { BTreeMap::new() };
+        let mut arrays = if self.traits.has_banks || self.width.banks > 1 {
+            Partitionable::all(function)
+        } else {
+            BTreeMap::new()
+        };
         let is_free = |id: &ArrayId| {
             let is_open = match id {
                 ArrayId::Argument(_) => partition_arguments,
@@ -109,7 +110,8 @@ impl Exploration<'_, '_> {
                     .menu(&budget, &mut account.remarks)?,
             );
         }
-        for ((site, menu), variant) in sites.iter().zip(&menus).zip(budget.choose(&menus, SPENDING))
+        for ((site, menu), variant) in
+            sites.iter().zip(&menus).zip(budget.choose(&menus, self.width.spending))
         {
             let [before, after] = [0, variant].map(|variant| &menu.variants[variant]);
             design.unrolling.insert(site.id, after.choice.factors);
@@ -224,7 +226,7 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
         jammed
             .into_iter()
             .chain(unrolled)
-            .filter(|next| next.jam * next.unroll <= MAX_FACTOR)
+            .filter(|next| next.jam * next.unroll <= self.exploration.width.copies)
             .collect()
     }
 
@@ -264,8 +266,11 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
             let position = self.values.iter().position(|value| value == array)?;
             self.likeness.2[position].then(|| (position, banks.clone()))
         };
-        let banks: Vec<_> =
-            whole.appraisal.estimate.analysis.wanted_banks.iter().filter_map(free).collect();
+        let wanted = match self.exploration.width.banks {
+            1 => &whole.appraisal.estimate.analysis.wanted_banks,
+            most => &spreading_banks(nodes, &self.rewriter.values, most),
+        };
+        let banks: Vec<_> = wanted.iter().filter_map(free).collect();
         if banks.is_empty() {
             return whole;
         }

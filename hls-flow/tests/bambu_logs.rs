@@ -45,7 +45,7 @@ fn a_pipelined_multiplier_is_run_alone_for_its_dsps() {
     let parts = Bambu
         .missing_dsps(&job, "Total number of flip-flops in function __float_mule8m23b_127nih: 126");
     assert_eq!(parts.len(), 1);
-    assert_eq!(parts[0].arguments.last().unwrap(), "--clock-period=5");
+    assert_eq!(parts[0].0.arguments.last().unwrap(), "--clock-period=5");
     assert!(
         Bambu
             .missing_dsps(&job, include_str!("../../fixtures/bambu/mvt_unfused_float.log"))
@@ -94,4 +94,15 @@ fn the_loaders_and_slurms_errors_are_not_the_simulations() {
     assert_eq!(read_run(&log, noise, true).unwrap().cycles, Some(300));
     let failure = format!("{noise}error -> Function kernel not found in IR\n");
     assert!(read_run(&failure, noise, false).unwrap_err().contains("not found in IR"));
+}
+
+#[test]
+fn each_instance_of_a_unit_counts() {
+    let log = include_str!("../../fixtures/bambu/mvt_unfused_float.log").to_owned()
+        + "Constraining function __float_mule8m23b_127nih with 4 resources\n";
+    let figures = read_run(&log, "", true).unwrap();
+    assert_eq!([figures.dsp, figures.ff], [4 * 3, 674 + 233 + 4 * 126].map(Some));
+    let pipelined = log.replace("Module binding information", "");
+    let job = Job { files: Vec::new(), arguments: Vec::new() };
+    assert_eq!(Bambu.missing_dsps(&job, &pipelined)[0].1, 4);
 }

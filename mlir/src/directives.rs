@@ -9,7 +9,8 @@ use melior::{
         r#type::IntegerType,
     },
 };
-use nestfuse_program::{Directives, Record, Separation};
+use nestfuse_program::{Directives, MAX_UNITS, Record, Separation, UnitCounts, UnitKind};
+use strum::VariantArray;
 
 use crate::{builds::BUILD_ATTRIBUTES, raw::ir, tasks};
 
@@ -86,6 +87,29 @@ pub fn write_regrouping(function: OperationRef, leave: nestfuse_program::Regroup
         let leave = StringAttribute::new(context, &leave.to_string());
         ir::set_attribute(function, REASSOCIATED, leave.into());
     });
+}
+
+/// On a function: how many float units of this kind it may have.
+fn units_attribute(kind: UnitKind) -> String {
+    format!("nestfuse.units.{kind}")
+}
+
+pub fn read_units(function: OperationRef) -> UnitCounts {
+    let count = |&kind: &UnitKind| {
+        let count = number(function.attribute(&units_attribute(kind)).ok()?)?;
+        (count > 1).then_some((kind, count.min(MAX_UNITS.into()) as u32))
+    };
+    UnitKind::VARIANTS.iter().filter_map(count).collect()
+}
+
+pub fn write_units(context: &Context, function: OperationRef, units: &UnitCounts) {
+    for kind in UnitKind::VARIANTS {
+        let name = units_attribute(*kind);
+        match units.get(kind) {
+            Some(&count) => ir::set_attribute(function, &name, integer(context, count.into())),
+            None => ir::remove_attribute(function, &name),
+        }
+    }
 }
 
 pub fn read_record(function: OperationRef) -> Record {

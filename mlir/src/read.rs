@@ -106,6 +106,7 @@ pub fn read_function<'c>(
         let parameter = parameter_of_member(operation, at);
         function.values.members.extend(parameter.map(|parameter| (argument, parameter)));
     }
+    function.values.units = crate::directives::read_units(operation);
     read_stream_arguments(operation, &mut function);
     read_c_interfaces(operation, &mut function);
     note_independence(operation, None, &mut function.values);

@@ -23,6 +23,8 @@ pub struct Values {
     pub builds: BTreeMap<ValueId, ArrayBuild>,
     /// For a constant global that is not large: its cells in row-major order, or one for all of them.
     pub tables: BTreeMap<ValueId, Arc<[Literal]>>,
+    /// The float units that the function may have.
+    pub units: crate::UnitCounts,
     /// The arrays that the function allocates.
     pub allocations: BTreeSet<ValueId>,
     /// The arguments that are marked as overlapping no others.

@@ -192,7 +192,11 @@ impl FloatUses {
         self
     }
 
-    pub fn of_busiest(&self) -> i64 {
-        self.0.values().copied().max().unwrap_or(0)
+    /// The most that one of `units` may have to serve. A tool does not deal them evenly among several.
+    pub fn of_busiest(&self, units: &FloatUnits) -> i64 {
+        let share = |(kind, &uses): (&(Unit, bool), &i64)| {
+            2 * uses / (1 + i64::from(units.0.get(kind).copied().unwrap_or(1)))
+        };
+        self.0.iter().map(share).max().unwrap_or(0)
     }
 }

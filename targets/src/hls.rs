@@ -145,6 +145,10 @@ impl Target for Model {
         }
     }
 
+    fn part(&self) -> Resources {
+        self.capacity
+    }
+
     /// Bambu's area is not a count of LUTs, so only its DSPs and block RAMs can be held to the part.
     fn capacity(&self) -> Resources {
         let Resources { dsp, bram, .. } = self.capacity;

@@ -46,6 +46,11 @@ pub trait Target {
         0.0
     }
 
+    /// What the part has, with its LUTs for the logic.
+    fn part(&self) -> Resources {
+        self.capacity()
+    }
+
     /// What the part has, in the units of [`Estimate::own`].
     fn capacity(&self) -> Resources {
         Resources::UNLIMITED

@@ -21,6 +21,7 @@ pub enum Stage {
     Pipelining,
     Ports,
     Narrowing,
+    Units,
 }
 
 /// The subject's function as `design` has it. The same two always give the same code.
@@ -67,6 +68,7 @@ fn staged(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
     {
         stage.apply(&mut function, subject, design)?;
     }
+    Stage::Units.apply(&mut function, subject, design)?;
     Ok(function)
 }
 
@@ -103,6 +105,7 @@ impl Stage {
                 )
             }
             Self::Pipelining => pipelining::apply(function, subject, design),
+            Self::Units => crate::units::apply(function, design),
             Self::Narrowing => design.narrowing.apply(function),
         }
     }

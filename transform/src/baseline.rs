@@ -6,6 +6,7 @@ use nestfuse_program::{Function, Kind, walk_mut};
 pub fn without_pragmas(function: &mut Function) {
     function.run_in_sequence();
     function.values.builds.clear();
+    function.values.units.clear();
     walk_mut(&mut function.blocks[0].nodes, &mut |node| {
         if let Kind::For(affine) = &mut node.kind {
             (affine.directives.pipeline, affine.directives.unroll) = (None, None);

@@ -58,6 +58,9 @@ pub struct Design {
     /// The nests run side by side, as tasks with designs of their own. The other fields are then not read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dataflow: Option<crate::Dataflow>,
+    /// How many float units of each kind a tool that shares them may make.
+    #[serde(default)]
+    pub units: nestfuse_program::UnitCounts,
 }
 
 /// Nests that become one.

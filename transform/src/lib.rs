@@ -22,6 +22,7 @@ mod subject;
 mod tasks;
 mod tidy;
 mod tile;
+mod units;
 mod unrolling;
 mod versioning;
 mod wavefront;

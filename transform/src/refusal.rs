@@ -180,6 +180,8 @@ pub enum Cause {
     TooManyTokens(u64),
     #[error("the tasks deadlock, with a FIFO of this one full at a depth of {0}")]
     Deadlock(u64),
+    #[error("a design has from 1 to {0} units of a kind")]
+    Units(u32),
 }
 
 impl Refusal {

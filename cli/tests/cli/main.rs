@@ -41,6 +41,7 @@ mod tune;
 mod vectors;
 mod verify;
 mod wavefronts;
+mod widening;
 
 use std::{
     ffi::OsStr,

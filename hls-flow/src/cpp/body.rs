@@ -225,6 +225,9 @@ impl<'a> Printer<'a> {
     }
 
     pub fn cell(&mut self, access: &Access) -> String {
+        if let Some(cell) = self.banked_cell(access) {
+            return cell;
+        }
         let subscripts = self.subscripts(&access.subscripts);
         let Place { base, member, .. } = &self.places[&access.array];
         format!("{base}{subscripts}{member}")

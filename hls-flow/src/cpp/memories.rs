@@ -11,6 +11,10 @@ impl Printer<'_> {
     /// Of an array that is no port. One with no dimensions is a plain variable.
     pub fn declaration(&self, array: ValueId) -> String {
         let place = &self.places[&array];
+        if let Some(banks) = self.design.banks.get(&array) {
+            let declarators: Vec<String> = banks.declarators().collect();
+            return format!("{} {}", place.element.name(), declarators.join(", "));
+        }
         format!(
             "{} {}{}",
             place.element.name(),

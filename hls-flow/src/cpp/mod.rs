@@ -1,5 +1,6 @@
 //! A design as synthesisable C++, written for a person to read.
 
+mod banks;
 mod beats;
 mod body;
 mod captions;
@@ -25,7 +26,10 @@ pub(crate) use numbers::type_name;
 
 use nestfuse_target::TargetName;
 
-use crate::design::{Array, Element, Form, HlsDesign, Parameter, Role, Signature};
+use crate::{
+    design::{Array, Element, Form, HlsDesign, Parameter, Role, Signature},
+    tool::bambu,
+};
 use body::Printer;
 pub use helpers::CPP_HELPERS;
 use helpers::Helpers;
@@ -82,6 +86,8 @@ fn source(design: &HlsDesign, target: TargetName, types: &str) -> String {
         format!("// Written by nestfuse for {target}.\n{math}#include <stdint.h>{queues}{types}"),
         preamble(design),
     ];
+    let units = bambu::unit_constraints(design).filter(|_| target == TargetName::Bambu);
+    paragraphs.extend(units.map(|flag| format!("// For its float units, give Bambu '{flag}'.")));
     paragraphs.extend(helpers.iter().map(|helper| helper.source().to_owned()));
     for (&value, array) in &design.arrays {
         if let Role::Global { constant, .. } = array.role {
@@ -177,7 +183,8 @@ pub(crate) fn type_definitions(signature: &Signature) -> String {
 
 fn wrapper_head(design: &HlsDesign) -> Option<String> {
     let signature = &design.signature;
-    let as_array = |parameter: &Parameter| Parameter { stream: None, ..parameter.clone() };
+    let as_array =
+        |parameter: &Parameter| Parameter { stream: None, banks: None, ..parameter.clone() };
     let own: Vec<Parameter> = signature.split_at_globals().0.iter().map(as_array).collect();
     signature.needs_wrapper().then(|| signature.head(&design.source_name(), &own))
 }
@@ -222,6 +229,10 @@ fn wrapper(design: &HlsDesign) -> Option<String> {
             let [filling, emptying] = parameter.through_stream(&array, &|_, _| None);
             before.extend(filling);
             after.extend(emptying);
+        } else if let Some(banks) = parameter.software_banks() {
+            let [dealing, gathering] = parameter.through_banks(&std::mem::replace(argument, banks));
+            before.extend(dealing);
+            after.extend(gathering);
         }
     }
     let call = format!("{}({});", design.name(), arguments.join(", "));

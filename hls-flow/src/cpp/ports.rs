@@ -48,6 +48,9 @@ impl Parameter {
     pub fn declaration(&self) -> String {
         if let Some(of_type) = self.stream_type() {
             return format!("{of_type} &{}", self.name);
+        } else if let Some(banks) = &self.banks {
+            let each = banks.declarators().map(|own| format!("{} {own}", self.qualified_type()));
+            return each.collect::<Vec<_>>().join(", ");
         }
         let (name, dimensions) = (&self.name, self.dimensions());
         let declarator = match (self.is_reference, dimensions.is_empty()) {
@@ -192,8 +195,7 @@ impl Printer<'_> {
             if let [Some(one), Some(other)] =
                 pair.ports.map(|port| self.signature.parameter_of(port))
                 && one.name != other.name
-                && one.stream.is_none()
-                && other.stream.is_none()
+                && [one, other].iter().all(|own| own.stream.is_none() && own.banks.is_none())
                 && checked.insert((&one.name, &other.name))
             {
                 self.helpers.insert(Helper::RequireApart);

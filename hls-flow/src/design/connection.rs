@@ -95,6 +95,7 @@ impl HlsDesign {
         self.signature.parameters = parameters;
         self.function.values.protocols = protocols.into_iter().collect();
         self.notes.extend(notes);
+        self.split_banks(connection);
         if self.signature.needs_wrapper() && !had_wrapper {
             self.name = self.names.global(&format!("{}_top", self.source_name()));
         }

@@ -1,6 +1,7 @@
 //! One function as hardware needs it: no calls, no views, no heap, and every size a constant.
 
 mod arrays;
+mod banks;
 mod connection;
 mod extents;
 mod floats;
@@ -14,6 +15,7 @@ mod signature;
 mod sizes;
 mod tasks;
 
+pub use banks::Banks;
 pub use connection::{Connection, Stream};
 pub use floats::Promotion;
 pub use globals::{reached_globals, written_arrays};
@@ -116,6 +118,9 @@ pub struct HlsDesign {
     /// It is connected for C++ that Vitis is to take. For any other, tasks run in sequence.
     may_have_tasks: bool,
     pub(crate) tasks: Tasks,
+    /// The arrays whose banks are arrays of their own, and which of those each access names.
+    pub(crate) banks: BTreeMap<ValueId, Banks>,
+    pub(crate) fixed_banks: nestfuse_program::FixedBanks,
     /// What it does otherwise than a user may expect.
     notes: Vec<String>,
     /// The results of the signed arithmetic of C, which the source promises will not overflow.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use nestfuse_program::{CType, Function, Module, Prototype, Type, ValueId};
 
 use super::{
-    Array, HlsDesign, MAX_REPEATED_CELLS, Passed, Port, Role, Stream, Unsupported,
+    Array, Banks, HlsDesign, MAX_REPEATED_CELLS, Passed, Port, Role, Stream, Unsupported,
     names::{Names, argument_name},
 };
 
@@ -36,6 +36,8 @@ pub struct Parameter {
     /// It is a stream for Bambu, to which each access is a transfer.
     pub is_volatile: bool,
     pub stream: Option<Stream>,
+    /// It stands for one parameter for each of these.
+    pub banks: Option<Banks>,
     /// `None` for a number.
     pub shape: Option<Vec<i64>>,
     /// The members of the struct, or else the one number in each cell.
@@ -174,6 +176,7 @@ impl Parameter {
             is_reference: false,
             is_volatile: false,
             stream: None,
+            banks: None,
             shape,
             fields: vec![field],
         }
@@ -329,7 +332,11 @@ impl Signature {
     pub fn needs_wrapper(&self) -> bool {
         !self.globals.is_empty()
             || !self.namespace.is_empty()
-            || self.is_declared && self.has_streams()
+            || self.is_declared && (self.has_streams() || self.has_banks())
+    }
+
+    fn has_banks(&self) -> bool {
+        self.parameters.iter().any(|parameter| parameter.banks.is_some())
     }
 
     pub fn has_streams(&self) -> bool {

@@ -77,18 +77,25 @@ impl Harness<'_> {
 
     /// Tells Bambu's simulator the size of each array.
     pub fn sizes(&self) -> Vec<String> {
-        let declare = |(position, parameter): (usize, &Parameter)| {
-            let name = self
-                .variable(parameter)
-                .filter(|_| parameter.shape.is_some() && parameter.stream.is_none())?;
-            Some(format!("NF_DECLARE_SIZE({position}, sizeof {name});"))
+        let sizes = |parameter: &Parameter| match &parameter.banks {
+            Some(banks) => {
+                let size = format!("sizeof({}{})", parameter.type_name(), dimensions(&banks.shape));
+                vec![Some(size); banks.names.len()]
+            }
+            None => {
+                let is_array = parameter.shape.is_some() && parameter.stream.is_none();
+                let name = self.variable(parameter).filter(|_| is_array);
+                vec![name.map(|name| format!("sizeof {name}"))]
+            }
         };
-        self.signature.parameters.iter().enumerate().filter_map(declare).collect()
+        let sizes = self.signature.parameters.iter().flat_map(sizes).enumerate();
+        sizes.filter_map(|(at, size)| Some(format!("NF_DECLARE_SIZE({at}, {});", size?))).collect()
     }
 
     fn argument(&self, parameter: &Parameter) -> String {
         match (self.variable(parameter), parameter.fields[0].content) {
             _ if parameter.stream.is_some() => parameter.software_stream(),
+            _ if parameter.banks.is_some() => parameter.software_banks().unwrap_or_default(),
             (None, Content::Size(size)) => size.to_string(),
             (name, _) if parameter.dimensions().is_empty() => name.unwrap_or_default() + "[0]",
             (name, _) => name.unwrap_or_default(),
@@ -132,7 +139,7 @@ impl Harness<'_> {
         [before, filling, vec![call], emptying, after].concat()
     }
 
-    /// The statements that fill the streams before a call, and those that empty and check them after it.
+    /// The statements that fill the streams and banks before a call, and those that empty and check them after it.
     fn streams(&self) -> [Vec<String>; 2] {
         let check = |condition: &str, fault: &str| {
             Some(format!(
@@ -143,8 +150,9 @@ impl Harness<'_> {
         for parameter in &self.signature.parameters {
             let array = self.variable(parameter).unwrap_or_default();
             let [before, after] = parameter.through_stream(&array, &check);
-            filling.extend(before);
-            emptying.extend(after);
+            let [dealing, gathering] = parameter.through_banks(&array);
+            filling.extend([before, dealing].concat());
+            emptying.extend([after, gathering].concat());
         }
         [filling, emptying]
     }

@@ -2,6 +2,7 @@
 
 use std::{fs, path::Path};
 
+use nestfuse_program::UnitKind;
 use nestfuse_target::TargetName;
 
 use super::{
@@ -25,6 +26,21 @@ const DEFAULTS: [(&str, &str); 4] = [
 ];
 
 pub struct Bambu;
+
+/// The flag that allows a design its float units, if it has more than one of any kind. The lone `*` holds
+/// every other function to one instance, as Bambu does when it is given no such flag.
+pub(crate) fn unit_constraints(design: &HlsDesign) -> Option<String> {
+    let constraint = |(kind, count): (&UnitKind, &u32)| {
+        let operation = match kind {
+            UnitKind::Add => "add",
+            UnitKind::Subtract => "sub",
+            UnitKind::Multiply => "mul",
+        };
+        format!(",*__float_{operation}={count}")
+    };
+    let constraints: String = design.function.values.units.iter().map(constraint).collect();
+    (!constraints.is_empty()).then(|| format!("--constraints=*{constraints}"))
+}
 
 fn arguments(design: &HlsDesign, sources: Sources, settings: &Settings) -> Vec<String> {
     let Settings { device, language, arguments: own, .. } = settings;
@@ -52,6 +68,7 @@ fn arguments(design: &HlsDesign, sources: Sources, settings: &Settings) -> Vec<S
     let is_replaced = |rival: &str| own.iter().any(|argument| argument.starts_with(rival));
     let defaults = DEFAULTS.iter().filter(|(_, rival)| !is_replaced(rival));
     arguments.extend(defaults.map(|(flag, _)| (*flag).to_owned()));
+    arguments.extend(unit_constraints(design));
     arguments.extend(own.iter().cloned());
     arguments
 }
@@ -135,7 +152,7 @@ impl Driver for Bambu {
     }
 
     /// Bambu prints no DSPs for a function that it pipelines, so such a multiplier is run alone, unpipelined.
-    fn missing_dsps(&self, job: &Job, log: &str) -> Vec<Job> {
+    fn missing_dsps(&self, job: &Job, log: &str) -> Vec<(Job, u64)> {
         let is_unlisted = |function: &str| {
             log.contains(&format!("flip-flops in function {function}"))
                 && !log.contains(&format!("Module binding information for function {function}"))
@@ -158,7 +175,7 @@ impl Driver for Bambu {
         multipliers
             .into_iter()
             .filter(|(function, _)| is_unlisted(function))
-            .map(|(_, name)| alone(name))
+            .map(|(function, name)| (alone(name), instances(log, function)))
             .collect()
     }
 
@@ -167,6 +184,30 @@ impl Driver for Bambu {
             fs::read(directory.join("HLS_output/simulation/testbench.log")).unwrap_or_default();
         read_run(log, &String::from_utf8_lossy(&simulation), succeeded)
     }
+}
+
+/// The most that Bambu was allowed of a function. The name of a float operation may lack its end.
+fn instances(log: &str, function: &str) -> u64 {
+    let allowed = log.lines().rev().find_map(|line| {
+        let (name, rest) =
+            line.trim().strip_prefix("Constraining function ")?.split_once(" with ")?;
+        let is_it =
+            name == function || function.starts_with("__float") && name.starts_with(function);
+        is_it.then(|| rest.strip_suffix(" resources")?.parse().ok())?
+    });
+    allowed.unwrap_or(1)
+}
+
+/// The sum of a count that Bambu prints for each function alone, over all their instances.
+fn total(log: &str, label: &str) -> Option<u64> {
+    let mut function = "";
+    let counts = log.lines().filter_map(|line| {
+        let (subject, rest) = line.rsplit_once(':')?;
+        function = subject.rsplit_once(" function ").map_or(function, |(_, name)| name);
+        let count = subject.trim_start().starts_with(label).then(|| rest.trim().parse::<u64>())?;
+        Some(count.ok()? * instances(log, function))
+    });
+    counts.reduce(|sum, count| sum + count)
 }
 
 /// The figures in Bambu's output, or the first error there or in the simulation's log.
@@ -195,7 +236,6 @@ pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures,
             line.rsplit_once(':')?.1.split_whitespace().next()?.parse::<f64>().ok()
         })
     };
-    let total = |label| all(label).reduce(|sum, count| sum + count).map(|sum| sum as u64);
     // The total is over all of the testbench's calls.
     let cycles = all("Total cycles").next().filter(|cycles| cycles.is_normal() && *cycles > 0.0);
     let calls = all("Number of executions").next().unwrap_or(1.0).max(1.0);
@@ -206,8 +246,8 @@ pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures,
         area: Some(all("Total estimated area").next_back().ok_or("it printed no area")?)
             .filter(|&area| area < f64::MAX)
             .map(|area| area as u64),
-        ff: total("Total number of flip-flops in function"),
-        dsp: total("Estimated number of DSPs"),
+        ff: total(log, "Total number of flip-flops in function"),
+        dsp: total(log, "Estimated number of DSPs"),
         mhz: all("Estimated max frequency").reduce(f64::min),
         cycles_source: Provenance::Simulated,
         resources_source: Provenance::ToolEstimate,

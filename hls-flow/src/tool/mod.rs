@@ -90,8 +90,8 @@ pub trait Driver: Program {
         testbench: Option<&Testbench>,
         settings: &Settings,
     ) -> Result<Job, LlvmError>;
-    /// Further runs, each of a part whose DSPs the log of `job` leaves out.
-    fn missing_dsps(&self, _job: &Job, _log: &str) -> Vec<Job> {
+    /// Further runs, each of a part whose DSPs the log of `job` leaves out, with the number of its instances.
+    fn missing_dsps(&self, _job: &Job, _log: &str) -> Vec<(Job, u64)> {
         Vec::new()
     }
     /// The figures of a finished run, or the cause of its failure.
@@ -277,9 +277,9 @@ impl<'a> Runner<'a> {
             let log = directory.join(SYNTHESIS_LOG);
             return self.host.outcome(synthesiser, &yosys::arguments(), log, read);
         }
-        for part in uncounted {
+        for (part, instances) in uncounted {
             let more = self.run(&part, settings, None)?.dsp;
-            figures.dsp = figures.dsp.zip(more).map(|(own, more)| own + more);
+            figures.dsp = figures.dsp.zip(more).map(|(own, more)| own + instances * more);
         }
         Ok(figures)
     }

@@ -100,6 +100,7 @@ pub fn write_function<'c>(
             crate::directives::write_regrouping(function, leave);
         }
         write_function_marks(context, after, function);
+        crate::directives::write_units(context, function, &after.values.units);
         for (at, &argument) in after.arguments().iter().enumerate() {
             if let Some(&protocol) = after.values.protocols.get(&argument) {
                 write_protocol(function, at, protocol);

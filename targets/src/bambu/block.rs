@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use nestfuse_program::{Access, Expr, Origin, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::provision::{Provision, Server};
 use crate::{
-    Limit, Model,
+    FloatUnits, Limit, Model,
     flow::{Flow, Task},
     unit::Unit,
 };
 
-const PORTS: u32 = 2;
 const ADDER: f64 = 0.225;
 /// The width of a pointer into a local array, over that of one into an argument.
 const LOCAL_POINTER: f64 = 0.375;
@@ -27,6 +27,7 @@ const EXPECTED_COPIES: f64 = 2.0;
 
 pub struct Block<'a> {
     model: &'a Model,
+    provision: &'a Provision,
     flow: &'a Flow,
     /// The counter of the loop around it.
     counter: Option<ValueId>,
@@ -37,15 +38,24 @@ pub struct Block<'a> {
     removed: Vec<bool>,
 }
 
+pub struct Schedule {
+    pub states: f64,
+    /// What accounts for most of them.
+    pub limit: Limit,
+    /// Of each kind, the most that start in one state.
+    pub units: FloatUnits,
+}
+
 impl<'a> Block<'a> {
     pub fn new(
         model: &'a Model,
+        provision: &'a Provision,
         flow: &'a Flow,
         counter: Option<ValueId>,
         step: i64,
         whole: bool,
     ) -> Self {
-        let mut block = Self { model, flow, counter, step, whole, removed: Vec::new() };
+        let mut block = Self { model, provision, flow, counter, step, whole, removed: Vec::new() };
         let mut invariant = Vec::new();
         for task in &flow.tasks {
             let looping = counter.filter(|_| whole);
@@ -113,11 +123,10 @@ impl<'a> Block<'a> {
         inward.next_back().map_or(0, adders)
     }
 
-    /// With them, what accounts for most.
-    pub fn states(&self) -> (f64, Limit) {
+    pub fn schedule(&self) -> Schedule {
         let (mut ends, mut issued): (Vec<f64>, FxHashMap<_, u32>) = Default::default();
         let chained = |start: f64, share: f64| self.model.chained(start, share);
-        let mut stalls = 0.0;
+        let (mut stalls, mut units) = (0.0, FloatUnits::default());
         for (at, task) in self.flow.tasks.iter().enumerate() {
             let inputs = task.inputs.iter().filter_map(|&input| ends.get(input).copied());
             let hazards = self.flow.hazards(at).filter(|&earlier| !self.removed[earlier]);
@@ -131,22 +140,30 @@ impl<'a> Block<'a> {
             let address = (0..self.address_adders(task)).fold(0.0, |time, _| chained(time, ADDER));
             let start =
                 inputs.chain(hazards).fold(if self.removed[at] { 0.0 } else { address }, f64::max);
-            // The first cycle from `cycle` on in which the task's unit, or a port of its array, is free.
-            let mut issue = |mut cycle: f64, room: u32| loop {
-                let unit = task.access.as_ref().map_or(Err(task.unit), |access| Ok(access.array));
-                let used = issued.entry((unit, cycle as u64)).or_default();
-                if *used < room {
-                    *used += 1;
-                    break cycle;
+            // The first cycle from `cycle` on in which a unit, or a port of the task's memory, is free, and
+            // how many are then in use.
+            let mut issue = |mut cycle: f64| {
+                let server = self.provision.server(task);
+                loop {
+                    let used = issued.entry((server, cycle as u64)).or_default();
+                    if *used < self.provision.room(server) {
+                        *used += 1;
+                        break (cycle, *used);
+                    }
+                    cycle += 1.0;
                 }
-                cycle += 1.0;
             };
             let width = if task.double { 1.5 } else { 1.0 };
             let stages = |cycles: f64| self.model.stages(cycles * width);
             // A unit that is not pipelined holds the controller in one state until it is done.
             let mut called = |cycles: f64, pipelined: bool| {
+                let (cycle, used) = issue(start.ceil());
+                if used > 1 {
+                    let most = units.0.entry((task.unit, task.double)).or_default();
+                    *most = used.max(*most);
+                }
                 stalls += if pipelined { 0.0 } else { stages(cycles) - 1.0 };
-                issue(start.ceil(), 1) + if pipelined { stages(cycles) } else { 1.0 }
+                cycle + if pipelined { stages(cycles) } else { 1.0 }
             };
             ends.push(match task.unit {
                 // An accumulator is a register, behind a multiplexer.
@@ -163,9 +180,9 @@ impl<'a> Block<'a> {
                 Unit::Divide | Unit::FloatDivide | Unit::SquareRoot => called(14.0, false),
                 Unit::Library => called(12.0, false),
                 Unit::Load => {
-                    issue(chained(start, ADDRESS_SETUP).ceil() - 1.0, PORTS) + 1.0 + DATA_DELAY
+                    issue(chained(start, ADDRESS_SETUP).ceil() - 1.0).0 + 1.0 + DATA_DELAY
                 }
-                Unit::Store => issue(chained(start, DATA_DELAY).ceil() - 1.0, PORTS) + 1.0,
+                Unit::Store => issue(chained(start, DATA_DELAY).ceil() - 1.0).0 + 1.0,
             });
         }
         let last = ends.iter().zip(&self.flow.tasks).max_by(|one, other| one.0.total_cmp(other.0));
@@ -177,27 +194,23 @@ impl<'a> Block<'a> {
             .unwrap_or((0.5, Limit::Latency(last)));
         let limit = if 2.0 * busiest >= states { limit } else { Limit::Latency(last) };
         let unrolls = self.whole && self.model.anticipation.unrolling;
-        (
-            stalls + if unrolls { busiest + (states - busiest) / EXPECTED_COPIES } else { states },
-            limit,
-        )
+        let states = if unrolls { busiest + (states - busiest) / EXPECTED_COPIES } else { states };
+        Schedule { states: stalls + states, limit, units }
     }
 
     /// The cycles that the busiest array or float unit is in use.
     fn busiest(&self) -> Option<(f64, Limit)> {
-        let mut loads: BTreeMap<Result<ValueId, Unit>, (f64, Limit)> = BTreeMap::new();
+        let mut loads: BTreeMap<Server, (f64, Limit)> = BTreeMap::new();
         for (task, _) in self.flow.tasks.iter().zip(&self.removed).filter(|(_, removed)| !**removed)
         {
-            match &task.access {
-                Some(access) => {
-                    loads.entry(Ok(access.array)).or_insert((0.0, Limit::Ports(task.origin))).0 +=
-                        1.0 / f64::from(PORTS)
-                }
-                None if task.unit.is_float() => {
-                    loads.entry(Err(task.unit)).or_insert((0.0, Limit::Unit(task.origin))).0 += 1.0
-                }
-                None => {}
-            }
+            let limit = match &task.access {
+                Some(_) => Limit::Ports(task.origin),
+                None if task.unit.is_float() => Limit::Unit(task.origin),
+                None => continue,
+            };
+            let server = self.provision.server(task);
+            loads.entry(server).or_insert((0.0, limit)).0 +=
+                1.0 / f64::from(self.provision.room(server));
         }
         loads.into_values().max_by(|one, other| one.0.total_cmp(&other.0))
     }

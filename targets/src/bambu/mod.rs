@@ -2,6 +2,7 @@
 
 mod block;
 mod merge;
+mod provision;
 
 pub use merge::merged;
 
@@ -21,7 +22,8 @@ use crate::{
     model::Reader,
     unit::Unit,
 };
-use block::Block;
+use block::{Block, Schedule};
+use provision::Provision;
 
 /// The blocks before and after a loop within another take a state each.
 const STATES_AROUND_A_LOOP: f64 = 2.0;
@@ -29,7 +31,10 @@ const STATES_AROUND_A_LOOP: f64 = 2.0;
 const CROWDING: f64 = 0.2;
 
 pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
-    let mut walker = Walker { reader, analysis: Analysis::default() };
+    let provision = Provision::of(nodes, reader.values);
+    let mut analysis = Analysis::default();
+    analysis.terms[Term::LocalArrays] = provision.further_memories(reader.values) as f64;
+    let mut walker = Walker { reader, provision, analysis };
     walker.sequence(nodes, runs, None, 0.0);
     walker.analysis
 }
@@ -44,6 +49,7 @@ pub fn dsp(unit: Unit, double: bool) -> u32 {
 
 struct Walker<'a> {
     reader: Reader<'a>,
+    provision: Provision,
     analysis: Analysis,
 }
 
@@ -70,12 +76,13 @@ impl Walker<'_> {
             }
             let block = Block::new(
                 self.reader.model,
+                &self.provision,
                 &flow,
                 counter,
                 step,
                 entries > 0.0 && blocks.len() == 1,
             );
-            let (states, limit) = block.states();
+            let Schedule { states, limit, units } = block.schedule();
             let terms = &mut self.analysis.terms;
             terms[Term::AddressAdders] += block.all_address_adders();
             if states > longest.0 {
@@ -85,6 +92,7 @@ impl Walker<'_> {
             terms[Term::Stages] += states;
             terms[Term::Hoists] += entries * f64::from(block.hoists());
             self.analysis.build(&flow);
+            self.analysis.units = units.with(&self.analysis.units);
         }
         for (node, below) in nodes.iter().zip(&runs.below) {
             for (body, inner) in
@@ -141,8 +149,9 @@ impl Forecast {
                 );
             }
             let counter = whole.then(|| dimension_counter(*innermost));
-            let block = Block::new(&self.model, &flow, counter, 1, *whole);
-            (block.states().0, block.hoists())
+            let provision = Provision::default();
+            let block = Block::new(&self.model, &provision, &flow, counter, 1, *whole);
+            (block.schedule().states, block.hoists())
         })
     }
 }

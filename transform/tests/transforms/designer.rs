@@ -4,7 +4,7 @@
 
 use std::mem::discriminant;
 
-use nestfuse_program::Function;
+use nestfuse_program::{Function, UnitKind};
 use nestfuse_schedule::{generate::Shape, outline::Vertex};
 use nestfuse_transform::{
     Design, Form, Fronts, Fusion, Grid, Moves, Narrowing, Partitionable, Phase, Proposal, Raster,
@@ -34,6 +34,7 @@ pub enum Transform {
     Flatten,
     Pipeline,
     Narrow,
+    Units,
 }
 
 struct Designer<'a, 'calls> {
@@ -232,6 +233,11 @@ impl Designer<'_, '_> {
     }
 
     fn arithmetic(&mut self) {
+        if self.wants(Transform::Units, 5) {
+            let kind = self.choices.pick(&[UnitKind::Add, UnitKind::Multiply, UnitKind::Subtract]);
+            let count = self.choices.pick(&[2, 1, 8]);
+            self.offer(Transform::Units, |design| _ = design.units.insert(kind, count));
+        }
         if self.wants(Transform::Narrow, 20) {
             let [tables, widths] = [(); 2].map(|()| !self.choices.percent(20));
             let narrowing = Narrowing { tables, digits: self.choices.pick(&[3, 0, 2, 8]), widths };

@@ -175,6 +175,7 @@ properties! {
     flatten: Flatten,
     pipeline: Pipeline,
     narrow: Narrow,
+    units: Units,
 }
 
 #[test]

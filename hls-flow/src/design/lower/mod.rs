@@ -157,6 +157,7 @@ impl Lowering<'_> {
         let locals = arrays.iter().filter(|(_, array)| array.role == Role::Local);
         nodes.splice(0..0, locals.map(|(&value, array)| Node::alloca(array.origin, value)));
         values.allocations.extend(nodes.iter().filter_map(Node::allocation));
+        values.units.clone_from(&top.values.units);
         let function = Function {
             name: top.name.clone(),
             results: Vec::new(),
@@ -173,6 +174,8 @@ impl Lowering<'_> {
             distinct,
             nestings,
             has_sizes: false,
+            banks: BTreeMap::new(),
+            fixed_banks: Default::default(),
             may_have_tasks: false,
             tasks: Default::default(),
             notes: Vec::new(),
