@@ -274,8 +274,8 @@ impl<'a> Runner<'a> {
             let read = |log: &str, succeeded| {
                 yosys::read(figures, &synthesiser.version, directory, log, succeeded)
             };
-            let log = directory.join(SYNTHESIS_LOG);
-            return self.host.outcome(synthesiser, &yosys::arguments(), log, read);
+            let arguments = yosys::arguments(directory).map_err(at(directory))?;
+            return self.host.outcome(synthesiser, &arguments, directory.join(SYNTHESIS_LOG), read);
         }
         for (part, instances) in uncounted {
             let more = self.run(&part, settings, None)?.dsp;

@@ -2,7 +2,7 @@
 //!
 //! A cell that is not known here fails the run, since leaving it out would understate the design.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs, io, path::Path};
 
 use nestfuse_target::{Family, Part};
 use serde::Deserialize;
@@ -57,8 +57,7 @@ impl Program for Yosys {
     }
 }
 
-/// The script for all the Verilog in its directory. The design is a block within a larger one, so it gets no
-/// buffers for pins or clocks.
+/// The design is a block within a larger one, so it gets no buffers for pins or clocks.
 pub fn script(part: &Part) -> Result<String, String> {
     let family = match part.family {
         Family::Series7 => "xc7",
@@ -69,13 +68,29 @@ pub fn script(part: &Part) -> Result<String, String> {
         }
     };
     Ok(format!(
-        "read_verilog *.v\nsynth_xilinx -family {family} -flatten -noiopad -noclkbuf\n\
+        "synth_xilinx -family {family} -flatten -noiopad -noclkbuf\n\
          tee -q -o {STATISTICS} stat -json\n"
     ))
 }
 
-pub fn arguments() -> Vec<String> {
-    ["-q", "-s", SCRIPT].map(str::to_owned).to_vec()
+/// For the Verilog in `directory`, whose last module is its top. Only what that uses is
+/// elaborated: with their default parameters, Bambu's memories read files that do not exist.
+pub fn arguments(directory: &Path) -> io::Result<Vec<String>> {
+    for entry in fs::read_dir(directory)? {
+        let file = entry?.file_name().to_string_lossy().into_owned();
+        if file.ends_with(".v")
+            && let Some(top) = last_module(&fs::read_to_string(directory.join(&file))?)
+        {
+            let words = ["-q", "-f", "verilog -defer", "-r", top, "-s", SCRIPT, &file];
+            return Ok(words.map(str::to_owned).to_vec());
+        }
+    }
+    Err(io::Error::other("the tool wrote no Verilog for Yosys"))
+}
+
+fn last_module(verilog: &str) -> Option<&str> {
+    let head = verilog.lines().rev().find_map(|line| line.trim_start().strip_prefix("module "))?;
+    head.split(['(', ' ', ';']).next()
 }
 
 /// `figures` with the resources of a finished run in place of its own, or the cause of that run's failure.
