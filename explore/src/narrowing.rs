@@ -35,16 +35,21 @@ impl Exploration<'_, '_> {
             function: None,
         };
         let may_narrow =
-            self.traits.pipelines && self.explorer.rewrites.narrow && !self.pins.is_whole();
+            self.traits.is_hardware && self.explorer.rewrites.narrow && !self.pins.is_whole();
         if !may_narrow || !has_integers_or_tables(&candidate.function) {
             return Ok(best.appraisal);
         }
         let written = &candidate.function;
         let folding = Narrowing { tables: true, digits: FEW_DIGITS, widths: false };
-        self.improve(&mut best, written, folding, 0.0);
-        let narrow = Narrowing { widths: true, ..best.narrowing };
-        self.improve(&mut best, written, narrow, LEAST_SAVING);
-        if self.budget.rank(&best.appraisal).overflows {
+        if self.traits.pipelines {
+            self.improve(&mut best, written, folding, 0.0);
+            let narrow = Narrowing { widths: true, ..best.narrowing };
+            self.improve(&mut best, written, narrow, LEAST_SAVING);
+        } else if !written.values.tables.is_empty() {
+            // Bambu finds shifts and widths by itself.
+            self.improve(&mut best, written, Narrowing { digits: 0, ..folding }, 0.0);
+        }
+        if self.traits.pipelines && self.budget.rank(&best.appraisal).overflows {
             let all = Narrowing { tables: true, digits: MANY_DIGITS, widths: true };
             self.improve(&mut best, written, all, 0.0);
         }
