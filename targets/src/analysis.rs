@@ -194,7 +194,7 @@ impl FloatUses {
 
     /// The most that one of `units` may have to serve. A tool does not deal them evenly among several.
     pub fn of_busiest(&self, units: &FloatUnits) -> i64 {
-        let share = |(kind, &uses): (&(Unit, bool), &i64)| {
+        let share = |(kind, &uses): (&FloatUnit, &i64)| {
             2 * uses / (1 + i64::from(units.0.get(kind).copied().unwrap_or(1)))
         };
         self.0.iter().map(share).max().unwrap_or(0)

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::provision::{Provision, Server};
 use crate::{
-    FloatUnits, Limit, Model,
+    FloatUnit, FloatUnits, Limit, Model,
     flow::{Flow, Task},
     unit::Unit,
 };
@@ -159,7 +159,7 @@ impl<'a> Block<'a> {
             let mut called = |cycles: f64, pipelined: bool| {
                 let (cycle, used) = issue(start.ceil());
                 if used > 1 {
-                    let most = units.0.entry((task.unit, task.double)).or_default();
+                    let most = units.0.entry(FloatUnit::new(task.unit, task.double)).or_default();
                     *most = used.max(*most);
                 }
                 stalls += if pipelined { 0.0 } else { stages(cycles) - 1.0 };
