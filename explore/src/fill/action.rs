@@ -4,12 +4,9 @@
 use nestfuse_transform::Axis;
 
 use super::{
-    Bound, Space, State,
+    Space, State,
     factors::{is_sensible, useful_factors},
 };
-
-/// How many numbers describe an action.
-pub const FEATURES: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -29,18 +26,6 @@ impl Action {
 }
 
 impl Space<'_> {
-    /// Each change of one factor, each exchange between two axes that keeps the copies, each join and each cut.
-    pub fn actions(&mut self, state: &State) -> Vec<Action> {
-        let mut actions = self.regroupings(state);
-        for band in 0..state.quotes.len() {
-            let rated = state.quotes[band].rated.clone();
-            let mut near = neighbours(state, band);
-            near.retain(|factors| self.best_quote(&rated, factors).is_some());
-            actions.extend(near.into_iter().map(|factors| Action::Retile { band, factors }));
-        }
-        actions
-    }
-
     /// The joins and the cuts.
     pub fn regroupings(&mut self, state: &State) -> Vec<Action> {
         let mut actions = Vec::new();
@@ -101,40 +86,6 @@ impl Space<'_> {
         let mut all = state.quotes.clone();
         all.splice(replaced, quotes);
         self.state(all)
-    }
-
-    /// What a policy may know of an action without pricing the state after it. Ratios are logarithms.
-    pub fn features(&mut self, state: &State, action: &Action) -> [f32; FEATURES] {
-        let now = &state.quotes[action.band()];
-        let then = match action {
-            Action::Retile { factors, .. } => self.best_quote(&now.rated, factors),
-            Action::Join { .. } | Action::Cut { .. } => None,
-        };
-        let then = then.as_ref().unwrap_or(now);
-        let (used, ceiling) = (state.price.resources, self.ceiling);
-        let added = self.tariff.of_units(&then.units) + then.own
-            - self.tariff.of_units(&now.units)
-            - now.own;
-        let points: f64 = then.band().axes.iter().map(|axis| axis.trips as f64).product();
-        [
-            f64::from(matches!(action, Action::Join { .. })),
-            f64::from(matches!(action, Action::Cut { .. })),
-            now.cycles / state.price.cycles.max(1.0),
-            (then.cycles.max(1.0) / now.cycles.max(1.0)).ln(),
-            (then.copies() as f64 / now.copies() as f64).ln(),
-            (then.cycles.max(1.0) * then.copies() as f64 / (points * then.band().runs)).ln(),
-            (then.interval as f64).ln(),
-            f64::from(matches!(now.bound, Some(Bound::Ports(_)))),
-            f64::from(now.bound == Some(Bound::Recurrence)),
-            then.area - now.area,
-            added.dsp / ceiling.dsp.max(1.0),
-            (then.alone.0.bram - now.alone.0.bram) / ceiling.bram.max(1.0),
-            used.dsp / ceiling.dsp.max(1.0),
-            used.logic / ceiling.logic.max(1.0),
-            used.bram / ceiling.bram.max(1.0),
-            state.price.excess.ln(),
-        ]
-        .map(|feature| feature as f32)
     }
 }
 

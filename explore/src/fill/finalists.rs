@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use nestfuse_program::{Function, Partition};
+use nestfuse_schedule::remark::RemarkKind;
 use nestfuse_target::Resources;
 use nestfuse_transform::{ArrayId, Material, Partitionable, Refusal, Stage, Unrolling};
 
@@ -90,6 +91,9 @@ impl Exploration<'_, '_> {
     /// `scheduled` with only the steps and the unrolling that are pinned.
     fn before_tiling(&self, scheduled: &Candidate) -> Result<Candidate, Refusal> {
         let mut base = scheduled.clone();
+        // Which nests are joined is now for the bands to say.
+        base.account.pairs.clear();
+        base.account.remarks.retain(|remark| remark.kind != RemarkKind::NotFused);
         base.design.forward = self.pins.forward.unwrap_or(false);
         base.design.prune = self.pins.prune.unwrap_or(false);
         base.design.storage = demands(&self.pins.storage, |_, steps| !steps.is_empty());
@@ -203,7 +207,7 @@ impl Space<'_> {
                 &array,
                 &array.partitions,
                 may_move,
-                &mut self.tariff,
+                &self.tariff,
                 self.ceiling,
             ));
             ids.push(id);

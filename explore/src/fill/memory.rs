@@ -9,10 +9,8 @@ use nestfuse_transform::Footprint;
 
 use super::tariff::Tariff;
 
-/// A LUT chooses among four inputs, so a wide choice takes one for each three more.
-const INPUTS_A_LUT: f64 = 3.0;
-/// LUTs are named as a medium only if they take less than this much of the share that the tool's choice would.
-const CLEAR_GAIN: f64 = 0.7;
+/// Only about one LUT in so many can be a memory.
+const LUTS_A_RAM: f64 = 3.0;
 pub const MEDIA: [Option<Medium>; 3] = [None, Some(Medium::Uram), Some(Medium::Lutram)];
 
 pub struct Array {
@@ -71,24 +69,13 @@ pub fn banks_of(partitions: &[Partition]) -> i64 {
     partitions.iter().map(|partition| partition.banks()).fold(1, i64::saturating_mul)
 }
 
-/// What makes the addresses of `footprint`, and steers its accesses among the banks that each may reach.
-pub fn steering(footprint: &Footprint, partitions: &[Partition], element: &Type) -> Resources {
-    let [loads, stores] = footprint.accesses().map(|count| count as f64);
-    let others = (footprint.reach(partitions) - 1) as f64;
-    Resources {
-        logic: others * (loads * f64::from(element.bits().unwrap_or(32)) / INPUTS_A_LUT + stores),
-        dsp: footprint.address_products(partitions) as f64,
-        ..Resources::default()
-    }
-}
-
 impl Holding {
     /// `may_move` says that each bank takes one store a cycle, which is all that a RAM of LUTs can.
     pub fn of(
         array: &Array,
         partitions: &[Partition],
         may_move: bool,
-        tariff: &mut Tariff,
+        tariff: &Tariff,
         ceiling: Resources,
     ) -> Self {
         let depths =
@@ -106,7 +93,7 @@ impl Holding {
         });
         let [Some(own), _, Some(luts)] = costs else { return Self { costs, chosen: 0 } };
         let is_cheaper =
-            own.bram > 0.0 && shares(luts, ceiling) < CLEAR_GAIN * shares(own, ceiling);
+            own.bram > 0.0 && LUTS_A_RAM * shares(luts, ceiling) < shares(own, ceiling);
         Self { costs, chosen: if is_cheaper { 2 } else { 0 } }
     }
 
@@ -120,6 +107,7 @@ pub fn spill(holdings: &mut [Holding], mut total: Resources, ceiling: Resources)
     let mut order: Vec<usize> =
         (0..holdings.len()).filter(|&at| holdings[at].cost().bram > 0.0).collect();
     order.sort_by(|&one, &other| holdings[other].cost().bram.total_cmp(&holdings[one].cost().bram));
+    let mut luts: f64 = holdings.iter().map(|holding| holding.cost().logic).sum();
     for medium in 1..MEDIA.len() {
         for &at in &order {
             let holding = &mut holdings[at];
@@ -129,8 +117,10 @@ pub fn spill(holdings: &mut [Holding], mut total: Resources, ceiling: Resources)
             };
             let has_room =
                 moved.uram <= ceiling.uram && moved.logic <= ceiling.logic.max(total.logic);
-            if total.bram > ceiling.bram && holding.chosen == 0 && has_room {
-                (holding.chosen, total) = (medium, moved);
+            let more_luts = luts + moved.logic - total.logic;
+            let has_rams = more_luts <= luts.max(ceiling.logic / LUTS_A_RAM);
+            if total.bram > ceiling.bram && holding.chosen == 0 && has_room && has_rams {
+                (holding.chosen, total, luts) = (medium, moved, more_luts);
             }
         }
     }
@@ -153,7 +143,7 @@ impl Array {
     pub fn built(
         &self,
         needs: &[(&Footprint, i64)],
-        tariff: &mut Tariff,
+        tariff: &Tariff,
         ceiling: Resources,
     ) -> Option<Built> {
         let mut partitions = self.partitions.clone();
@@ -172,8 +162,7 @@ impl Array {
         if banks > MAX_BANKS || !needs.iter().all(is_served) {
             return None;
         }
-        let each =
-            needs.iter().map(|(footprint, _)| steering(footprint, &partitions, &self.element));
+        let each = needs.iter().map(|(footprint, _)| tariff.of_steering(footprint, &partitions));
         let mut built = Built { steering: each.sum(), ..Built::default() };
         match self.home {
             Home::Outside => built.outside_banks = (banks - banks_of(&self.partitions)) as f64,

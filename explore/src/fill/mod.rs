@@ -1,8 +1,7 @@
 //! The search for a wide design: which pieces of nests are joined, how each band is tiled, and how arrays are banked.
 //!
-//! A [`Space`] prices a [`State`] in closed form, with no code made, in microseconds. Any search can run on it:
-//! it lists the legal [`Action`]s of a state with their features, and counts each price as one evaluation. Only
-//! the few best states are made into code and estimated in full.
+//! A [`Space`] prices a [`State`] in closed form, with no code made, in microseconds. The search moves between
+//! states by [`Action`]s, and only the few best are made into code and estimated in full.
 //!
 //! | File | Job |
 //! |---|---|
@@ -26,7 +25,7 @@ mod space;
 mod tariff;
 mod wording;
 
-pub use action::{Action, FEATURES};
+pub use action::Action;
 pub use quote::{Bound, Quote};
 pub use search::search;
 pub use space::{Price, Space, State};

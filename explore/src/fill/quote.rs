@@ -3,7 +3,7 @@
 //! The interval is the larger of what the busiest bank needs, under the best banks that its array may have, and what
 //! the shortest recurrence needs. At a longer interval, float operations share units.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use nestfuse_program::Partition;
 use nestfuse_target::Resources;
@@ -11,7 +11,7 @@ use nestfuse_transform::{Band, Footprint, MAX_PARTIAL_SUMS, Sums, Tiling, Traffi
 
 use super::{
     Space,
-    memory::{Array, Holding, Home, shares, steering},
+    memory::{Array, Holding, Home, shares},
     tariff::{Rates, Units},
 };
 
@@ -19,7 +19,7 @@ use super::{
 const TURNAROUND: f64 = 3.0;
 const ENTRY: f64 = 2.0;
 /// The cycles that a loop which copies takes to drain.
-const COPY_DEPTH: f64 = 4.0;
+const COPY_DEPTH: f64 = 6.0;
 /// The LUTs that bring one operation's operands to a unit that it shares.
 const SHARING_LUTS: f64 = 24.0;
 /// A float sum is regrouped only if that saves this share of a band's cycles.
@@ -124,12 +124,20 @@ impl Rated {
         let (chain, depth) = self.lengths(tiling);
         let latency = (chain * self.rates.step).ceil();
         let of_sums = self.band.sum_distance(tiling).map_or(1.0, |distance| {
-            let is_scalar = self.band.sums.iter().all(|sum| sum.cell.subscripts.is_empty());
-            let is_held = distance == 1
-                && (is_scalar || tiling.local_sums && self.band.interleaved(tiling).count() == 0);
+            let sums = &self.band.sums;
+            let is_apart = tiling.local_sums || matches!(tiling.sums, Sums::Partial(_));
+            // The tool does not see that the array's load and its store are in different steps.
+            let is_reloaded = tiling.local_sums && sums.iter().any(|sum| !sum.is_started);
+            let is_in_register = sums.iter().all(|sum| sum.cell.subscripts.is_empty())
+                || is_apart && !is_reloaded && self.band.interleaved(tiling).count() == 0;
             // A multiplexer restarts a register, and a float adder leaves no time for it.
-            let closing = if is_held { f64::from(self.rates.step > 1.0) } else { TURNAROUND };
-            (latency + closing) / distance as f64
+            let closing = if distance == 1 && is_in_register {
+                f64::from(self.rates.step > 1.0)
+            } else {
+                TURNAROUND
+            };
+            let finish = if is_reloaded || !is_apart { self.rates.finish } else { 0.0 };
+            (latency + closing + finish) / distance as f64
         });
         let of_others =
             self.band.flow_distance(tiling).map_or(1.0, |distance| depth / distance as f64);
@@ -140,6 +148,30 @@ impl Rated {
     fn iterations(&self, tiling: &Tiling, loops: usize) -> f64 {
         let tiles = |&axis: &usize| self.band.axes[axis].tiles(tiling.factors[axis]) as f64;
         tiling.order[..loops].iter().map(tiles).product()
+    }
+
+    /// The cycles of one run's copies. Those that stand together share no array, and so run at once.
+    fn copying(&self, tiling: &Tiling) -> f64 {
+        let mut longest: BTreeMap<(usize, usize), i64> = BTreeMap::new();
+        for traffic in &self.band.traffic {
+            let Some(&outside) = traffic.argument.and_then(|id| tiling.buffers.get(&id)) else {
+                continue;
+            };
+            for (way, cycles) in
+                traffic.copying(&self.band, tiling, outside).into_iter().enumerate()
+            {
+                longest
+                    .entry((outside, way))
+                    .and_modify(|own| *own = cycles.max(*own))
+                    .or_insert(cycles);
+            }
+        }
+        let copies = longest.into_iter().filter(|(_, cycles)| *cycles > 0);
+        copies
+            .map(|((outside, _), cycles)| {
+                self.iterations(tiling, outside) * (cycles as f64 + COPY_DEPTH)
+            })
+            .sum()
     }
 
     /// Of one run, without its copies.
@@ -230,7 +262,7 @@ impl Space<'_> {
     }
 
     /// `tiling` must be one that the band accepts.
-    pub(super) fn quote(&mut self, rated: &Rc<Rated>, tiling: Tiling) -> Quote {
+    pub(super) fn quote(&self, rated: &Rc<Rated>, tiling: Tiling) -> Quote {
         let Rated { band, rates, .. } = &**rated;
         let interval = rated.recurrence(&tiling);
         let mut quote = Quote {
@@ -263,13 +295,14 @@ impl Space<'_> {
             quote.own.logic += SHARING_LUTS * quote.units.iter().sum::<f64>();
             quote.units = quote.units.map(|count| (count / quote.interval as f64).ceil());
         }
-        quote.cycles = band.runs * (quote.cycles + rated.cycles(&quote.tiling, quote.interval));
+        quote.cycles = band.runs
+            * (rated.copying(&quote.tiling) + rated.cycles(&quote.tiling, quote.interval));
         quote.handicap = band.regrouping(&quote.tiling).map_or(0.0, |_| REGROUPING * quote.cycles);
         for (footprint, &array) in quote.footprints.iter().zip(&rated.arrays) {
             let Some(footprint) = footprint else { continue };
             let built = self.arrays[array].built(
                 &[(footprint, quote.interval)],
-                &mut self.tariff,
+                &self.tariff,
                 self.ceiling,
             );
             let (cost, banks) = built
@@ -287,7 +320,7 @@ impl Space<'_> {
     }
 
     /// Takes in the ports, and any buffer, of the band's array `at`.
-    fn add_traffic(&mut self, quote: &mut Quote, at: usize) {
+    fn add_traffic(&self, quote: &mut Quote, at: usize) {
         let Rated { band, rates, arrays, .. } = &*quote.rated;
         let (traffic, array, tiling) = (&band.traffic[at], &self.arrays[arrays[at]], &quote.tiling);
         let outside = traffic.argument.and_then(|id| tiling.buffers.get(&id).copied());
@@ -297,26 +330,18 @@ impl Space<'_> {
         let interval = match outside {
             None if array.is_free => footprint.plain_interval(&footprint.widest(&array.partitions)),
             None => footprint.interval(&array.partitions),
-            Some(outside) => {
+            Some(_) => {
                 let partitions = footprint.fewest_banks();
                 let buffer = Array::buffer(array, footprint.shape());
                 quote.holdings.push(Holding::of(
                     &buffer,
                     &partitions,
                     true,
-                    &mut self.tariff,
+                    &self.tariff,
                     self.ceiling,
                 ));
-                quote.own = quote.own + steering(&footprint, &partitions, &array.element);
-                for cells in traffic
-                    .copied_cells(band, tiling, outside)
-                    .into_iter()
-                    .filter(|&cells| cells > 0)
-                {
-                    quote.cycles +=
-                        quote.rated.iterations(tiling, outside) * (cells as f64 + COPY_DEPTH);
-                    quote.own = quote.own + rates.pipeline + rates.access * 2.0;
-                }
+                quote.own = quote.own + self.tariff.of_steering(&footprint, &partitions);
+                quote.own = quote.own + rates.pipeline * (1.0 + f64::from(traffic.is_written()));
                 footprint.interval(&partitions)
             }
         };
@@ -327,7 +352,7 @@ impl Space<'_> {
         quote.footprints.push(is_in_place.then_some(footprint));
     }
 
-    fn sum_buffers(&mut self, rated: &Rated, tiling: &Tiling) -> Vec<Holding> {
+    fn sum_buffers(&self, rated: &Rated, tiling: &Tiling) -> Vec<Holding> {
         let band = &rated.band;
         let turns = match tiling.sums {
             Sums::Partial(count) => count,
@@ -344,7 +369,7 @@ impl Space<'_> {
         let partitions = [Partition::Cyclic(lanes), Partition::WHOLE];
         held.map(|(_, &array)| {
             let buffer = Array::buffer(&self.arrays[array], &[lanes, turns]);
-            Holding::of(&buffer, &partitions, true, &mut self.tariff, self.ceiling)
+            Holding::of(&buffer, &partitions, true, &self.tariff, self.ceiling)
         })
         .collect()
     }
@@ -369,8 +394,8 @@ impl Array {
 /// finish off their recurrence.
 fn keeps_sums_apart(rated: &Rated, tiling: &Tiling) -> bool {
     let band = &rated.band;
-    !band.code[2].is_empty()
-        || band.interleaved(tiling).count() == 0
+    let is_register = band.interleaved(tiling).count() == 0;
+    band.sums.iter().all(|sum| sum.is_started) && (is_register || !band.code[2].is_empty())
         || band.sums.iter().any(|sum| sum.is_private)
 }
 

@@ -40,11 +40,14 @@ struct Pool {
     quotes: Vec<Rc<Quote>>,
 }
 
+/// The length of each axis, and the factors that it may take.
+type AxisChoices = Vec<(i64, Vec<i64>)>;
+
 struct Searcher<'s, 'a> {
     space: &'s mut Space<'a>,
     pools: FxHashMap<[usize; 2], Pool>,
-    /// By the choices of each axis and its length: the layers of a network repeat.
-    shapes: FxHashMap<Vec<(i64, Vec<i64>)>, Rc<[Shape]>>,
+    /// The layers of a network repeat.
+    shapes: FxHashMap<AxisChoices, Rc<[Shape]>>,
 }
 
 /// The best states that are found, the best first.
@@ -52,8 +55,7 @@ pub fn search(space: &mut Space) -> Vec<State> {
     let mut searcher =
         Searcher { space, pools: FxHashMap::default(), shapes: FxHashMap::default() };
     let joined = searcher.space.start(|_| true);
-    // Arithmetic in a start or a finish has a unit in each lane, and seldom uses it.
-    let parted = searcher.space.start(|quote| !has_idle_units(quote));
+    let parted = searcher.space.start(|quote| !is_doubtful(quote));
     let mut starts = Vec::from_iter(joined);
     starts.extend(
         parted.filter(|own| starts.iter().all(|other| other.quotes.len() != own.quotes.len())),
@@ -75,9 +77,13 @@ fn rank(states: &mut [State]) {
     });
 }
 
-fn has_idle_units(quote: &Quote) -> bool {
+/// Whether a join may cost more than it saves. Arithmetic in a start or a finish has a unit in each lane, and seldom
+/// uses it; and a piece that shares the steps of a sum must keep to that sum's order.
+fn is_doubtful(quote: &Quote) -> bool {
+    let shares_steps = quote.band().stepping > 1 && !quote.band().sums.is_empty();
     let mut ends = quote.rated.rates.parts.iter().filter(|part| !part.is_stepped);
-    ends.any(|part| part.own.dsp > 0.0 || part.units.iter().any(|&count| count > 0.0))
+    shares_steps
+        || ends.any(|part| part.own.dsp > 0.0 || part.units.iter().any(|&count| count > 0.0))
 }
 
 /// A step of the bands of one slot along their fronts.

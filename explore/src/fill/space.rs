@@ -20,9 +20,14 @@ use super::{
 use crate::appraisal::Appraisal;
 
 /// A whole share of one resource must save this share of the cycles.
-const AREA_WORTH: f64 = 0.01;
+const AREA_WORTH: f64 = 0.03;
+/// A LUT of a multiplexer before banks counts as so many more, since wide ones are what misses the clock.
+const STEERING_WORTH: f64 = 8.0;
 /// Of two states that are as fast, the one whose bands are each faster has more to give.
 const SLACK_WORTH: f64 = 0.001;
+
+/// A band, by its first and its last piece, and some factors for it.
+type Factored = ([usize; 2], Vec<i64>);
 
 pub struct Space<'a> {
     pub(super) lineup: Lineup<'a>,
@@ -36,8 +41,7 @@ pub struct Space<'a> {
     /// The cycles, the resources and the units of the code that is in no band.
     fixed: (f64, Resources, Units),
     rated: FxHashMap<[usize; 2], Option<Rc<Rated>>>,
-    pub(super) quotes: FxHashMap<([usize; 2], Vec<i64>), Option<Rc<Quote>>>,
-    evaluations: usize,
+    pub(super) quotes: FxHashMap<Factored, Option<Rc<Quote>>>,
 }
 
 /// A choice for every piece, with its price.
@@ -57,7 +61,7 @@ pub struct Price {
     pub resources: Resources,
     /// Before any array is moved out of block RAM for want of it.
     pub(super) unspilled: Resources,
-    /// The sum of its shares of all resources.
+    /// The sum of its shares of all resources, with multiplexers weighed up.
     pub area: f64,
     /// The largest share, or 1 if it fits.
     pub excess: f64,
@@ -97,18 +101,8 @@ impl<'a> Space<'a> {
         let fixed = (rest.cycles, rest.own, tariff.units(&rest.analysis.units));
         let (arrays, unbanked, rated, quotes) = Default::default();
         let outside_banks = target.capacity().bram.max(1.0);
-        let mut space = Self {
-            lineup,
-            tariff,
-            ceiling,
-            outside_banks,
-            arrays,
-            unbanked,
-            fixed,
-            rated,
-            quotes,
-            evaluations: 0,
-        };
+        let mut space =
+            Self { lineup, tariff, ceiling, outside_banks, arrays, unbanked, fixed, rated, quotes };
         let free: Vec<ValueId> = Partitionable::all(function)
             .into_iter()
             .filter(|(id, own)| may_bank(*id) || function.values.allocations.contains(&own.array))
@@ -144,18 +138,12 @@ impl<'a> Space<'a> {
         let Some(array) = Array::of(value, &self.lineup.rewriter.values, home, is_free) else {
             return;
         };
-        self.unbanked
-            .push(array.built(&[], &mut self.tariff, self.ceiling).unwrap_or_default().into());
+        self.unbanked.push(array.built(&[], &self.tariff, self.ceiling).unwrap_or_default().into());
         self.arrays.push(array);
     }
 
     pub fn pieces(&self) -> usize {
         self.lineup.pieces()
-    }
-
-    /// How many states have been priced.
-    pub fn evaluations(&self) -> usize {
-        self.evaluations
     }
 
     /// `None` if the pieces make no band that can run in the source's order.
@@ -281,7 +269,7 @@ impl<'a> Space<'a> {
                     Rc::default()
                 }
                 [] => self.unbanked[array].clone(),
-                _ => self.arrays[array].built(&needs, &mut self.tariff, self.ceiling)?.into(),
+                _ => self.arrays[array].built(&needs, &self.tariff, self.ceiling)?.into(),
             };
         }
         state.price = self.price(&state);
@@ -307,8 +295,7 @@ impl<'a> Space<'a> {
         quotes.iter().map(slot_of).collect()
     }
 
-    fn price(&mut self, state: &State) -> Price {
-        self.evaluations += 1;
+    fn price(&self, state: &State) -> Price {
         let (mut cycles, mut resources, mut units) = self.fixed;
         let slots = self.slots(&state.quotes);
         let mut together =
@@ -340,7 +327,10 @@ impl<'a> Space<'a> {
                 state.built.iter().map(|built| built.holding).chain(buffers).collect();
             resources = spill(&mut holdings, resources, self.ceiling);
         }
-        let area = shares(resources, self.ceiling) + outside_banks / self.outside_banks;
+        let steering: f64 = state.built.iter().map(|built| built.steering.logic).sum();
+        let area = STEERING_WORTH * steering / self.ceiling.logic.max(1.0)
+            + shares(resources, self.ceiling)
+            + outside_banks / self.outside_banks;
         let fits = resources.is_within(self.ceiling) && outside_banks <= self.outside_banks;
         let largest = resources.share_of(self.ceiling).max(outside_banks / self.outside_banks);
         let excess = if fits { 1.0 } else { largest.max(1.0 + f64::EPSILON) };

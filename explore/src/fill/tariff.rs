@@ -1,17 +1,17 @@
 //! What one copy of a band's code costs, and one bank of memory.
 //!
-//! Each figure is the target's own estimate of a small specimen, so the quick price follows the model and its
+//! Each figure for code is the target's own estimate of a small specimen, so the quick price follows the model and its
 //! calibration without knowing either. A specimen is one pipelined loop in which each access has an array to
 //! itself: nothing then limits it, and each operation gets a unit.
 
 use std::slice::from_ref;
 
 use nestfuse_program::{
-    Access, ArrayBuild, Indices, IntegerOp, Kind, Loop, Medium, Node, Opcode, Origin, Sizes, Type,
-    ValueId, Values, copy, walk_mut,
+    Access, ArrayBuild, IntegerOp, Kind, Loop, Medium, Node, Opcode, Origin, Partition, Protocol,
+    Sizes, Type, ValueId, Values, copy, walk, walk_mut,
 };
-use nestfuse_target::{Code, Estimate, FloatUnits, Resources, Target};
-use nestfuse_transform::{Band, Rewriter};
+use nestfuse_target::{Code, Estimate, FloatUnits, Holding, Resources, Target};
+use nestfuse_transform::{Band, Footprint, Rewriter};
 use rustc_hash::FxHashMap;
 
 use super::memory::{Array, Home};
@@ -19,6 +19,8 @@ use super::memory::{Array, Home};
 const SPECIMEN_TRIPS: i64 = 64;
 /// The steps that are chained to measure one, so that logic which shares a cycle shows.
 const CHAINED_STEPS: usize = 8;
+/// Of a usual subscript, and of the banks that it is divided by.
+const SUBSCRIPT_BITS: [u32; 2] = [9, 5];
 const MAX_KINDS: usize = 16;
 
 /// How many there are of each kind of float unit, in the order in which the tariff met the kinds.
@@ -28,8 +30,6 @@ pub struct Tariff<'a> {
     target: &'a dyn Target,
     /// One unit of each kind, with its cost.
     kinds: Vec<(FloatUnits, Resources)>,
-    /// Of one bank, by its cells, their type, its medium and whether it is local.
-    banks: FxHashMap<(i64, Type, Option<Medium>, bool), Resources>,
 }
 
 /// The cost of a band's code.
@@ -42,6 +42,8 @@ pub struct Rates {
     pub depth: f64,
     /// The cycles that each further step in a chain adds.
     pub step: f64,
+    /// The cycles of the finish, if it writes a sum.
+    pub finish: f64,
 }
 
 /// Operations that have a copy for each point of the same axes.
@@ -62,7 +64,7 @@ struct Measure {
 
 impl<'a> Tariff<'a> {
     pub fn new(target: &'a dyn Target) -> Self {
-        Self { target, kinds: Vec::new(), banks: FxHashMap::default() }
+        Self { target, kinds: Vec::new() }
     }
 
     pub fn units(&mut self, units: &FloatUnits) -> Units {
@@ -84,19 +86,28 @@ impl<'a> Tariff<'a> {
     }
 
     /// Of one bank of `array`, with `depth` cells.
-    pub fn of_bank(&mut self, depth: i64, array: &Array, medium: Option<Medium>) -> Resources {
-        let is_local = array.home == Home::Local;
-        *self.banks.entry((depth, array.element.clone(), medium, is_local)).or_insert_with(|| {
-            let mut values = Values::default();
-            let bank = values.fresh(Type::array(&[depth], array.element.clone()));
-            let storage = medium.map(Into::into).unwrap_or_default();
-            values.builds.insert(bank, ArrayBuild { storage, ..ArrayBuild::default() });
-            values.allocations.extend(is_local.then_some(bank));
-            let (indices, sizes) = (Indices::default(), Sizes::default());
-            let code = Code::new(&[], &values, &indices, &sizes);
-            self.target.estimate(Code { arrays: &[bank], ..code }).own
-                - self.target.estimate(code).own
-        })
+    pub fn of_bank(&self, depth: i64, array: &Array, medium: Option<Medium>) -> Resources {
+        let holding = if array.home == Home::Table { Holding::Table } else { Holding::Local };
+        let build = ArrayBuild {
+            storage: medium.map(Into::into).unwrap_or_default(),
+            ..ArrayBuild::default()
+        };
+        let bits = array.element.bits().unwrap_or(32);
+        self.target
+            .model()
+            .map(|model| model.memory_cost(&[depth], bits, &build, holding))
+            .unwrap_or_default()
+    }
+
+    /// Of what makes the addresses of `footprint`, and steers its accesses among the banks that each may reach.
+    pub fn of_steering(&self, footprint: &Footprint, partitions: &[Partition]) -> Resources {
+        let Some(model) = self.target.model() else { return Resources::default() };
+        let reach = footprint.reach(partitions).min(u32::MAX.into()) as u32;
+        let product = Resources { dsp: 1.0, ..Resources::default() };
+        model.selector_cost(reach) * footprint.accesses().iter().sum::<i64>() as f64
+            + product * footprint.address_products(partitions) as f64
+            + (product + model.divider_cost(SUBSCRIPT_BITS))
+                * footprint.divisions(partitions) as f64
     }
 
     pub fn rates(&mut self, band: &Band, rewriter: &mut Rewriter) -> Rates {
@@ -116,10 +127,19 @@ impl<'a> Tariff<'a> {
             access,
             depth: one.depth,
             step: 0.0,
+            finish: 0.0,
         };
         for (section, code) in band.code.iter().enumerate().filter(|(_, code)| !code.is_empty()) {
             let whole = self.add_parts(&mut rates, band, section, code, rewriter);
             rates.depth += whole - one.depth;
+            let is_sum = |node: &Node| band.sums.iter().any(|sum| node.access() == Some(&sum.cell));
+            if section == 2 {
+                walk(code, &mut |node| {
+                    if matches!(node.kind, Kind::Store { .. }) && is_sum(node) {
+                        rates.finish = whole - one.depth;
+                    }
+                });
+            }
         }
         if !band.sums.is_empty() {
             let [short, long] = [1, 1 + CHAINED_STEPS].map(|steps| {
@@ -181,6 +201,7 @@ impl<'a> Tariff<'a> {
             let Some(access) = node.access_mut() else { return };
             let Some(memref) = values[access.array].as_memref() else { return };
             let array = values.fresh(Type::array(&[SPECIMEN_TRIPS], memref.element.clone()));
+            values.protocols.insert(array, Protocol::Memory);
             *access = Access { array, subscripts: vec![counter.into()] };
             accesses += 1.0;
         });
@@ -190,6 +211,11 @@ impl<'a> Tariff<'a> {
         let [sizes, _] = Sizes::nominal();
         let code = Code::new(from_ref(&specimen), values, &rewriter.indices, &sizes);
         let Estimate { own, analysis, .. } = self.target.estimate(Code { effort: 1, ..code });
+        walk(from_ref(&specimen), &mut |node| {
+            node.access()
+                .into_iter()
+                .for_each(|own| _ = rewriter.values.protocols.remove(&own.array))
+        });
         let (depth, interval) =
             analysis.pipelines.first().map_or((1, 1), |own| (own.depth, own.interval));
         let units = self.units(&analysis.units).map(|count| count * f64::from(interval));

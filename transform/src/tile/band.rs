@@ -17,6 +17,7 @@ use super::{
     Lineup, Tiling, Traffic,
     align::{Member, align},
     carry::Carry,
+    lineup::Piece,
     scalars::extent,
     sums::Fold,
 };
@@ -34,6 +35,8 @@ pub struct Band {
     pub private: Vec<ValueId>,
     /// Only code that takes no time parts it from the piece before.
     pub follows: bool,
+    /// How many of its pieces are in its step.
+    pub stepping: usize,
     /// How often it runs.
     pub runs: f64,
     /// The lanes of the box that do anything.
@@ -162,6 +165,9 @@ impl Lineup<'_> {
         });
         let is_private =
             |(_, life): &(&ValueId, &[usize; 2])| pieces[0] <= life[0] && life[1] <= pieces[1];
+        let is_stepping = |piece: &&Piece| {
+            self.nests[piece.nest].nest.statements[piece.statements[0]].depth() == depth
+        };
         let mut band = Band {
             origin: self.nests[members[leader].address.0].nest.origin,
             pieces,
@@ -171,6 +177,7 @@ impl Lineup<'_> {
             traffic: Vec::new(),
             private: self.lifetimes.iter().filter(is_private).map(|(&array, _)| array).collect(),
             follows: self.pieces[pieces[0]].follows,
+            stepping: self.pieces[pieces[0]..=pieces[1]].iter().filter(is_stepping).count(),
             runs: around.runs,
             guard: Vec::new(),
             known: around.known.clone(),

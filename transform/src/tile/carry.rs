@@ -138,7 +138,8 @@ impl Band {
         })
     }
 
-    pub(super) fn check(&self, tiling: &Tiling) -> Result<(), Refusal> {
+    /// Why `tiling` cannot be made of it, if it cannot.
+    pub fn check(&self, tiling: &Tiling) -> Result<(), Refusal> {
         let Tiling { order, factors, sums, .. } = tiling;
         let depth = self.axes.len();
         let fits = |(axis, &factor): (&Axis, &i64)| {

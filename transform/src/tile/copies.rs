@@ -45,13 +45,28 @@ impl Traffic {
             .collect()
     }
 
-    /// The cells that are copied each time that a buffer is filled, and those that are copied back.
-    pub fn copied_cells(&self, band: &Band, tiling: &Tiling, outside: usize) -> [i64; 2] {
+    /// The cycles that it takes to fill a buffer, and to copy it back. Either is 0 if there is no need.
+    pub fn copying(&self, band: &Band, tiling: &Tiling, outside: usize) -> [i64; 2] {
         let window = self.window(band, tiling, outside, false);
         let cells =
             window.iter().fold(1i64, |all, [first, last]| all.saturating_mul(last - first + 1));
+        let cycles = cells / self.copy_width(band, tiling, outside);
         [!self.is_overwritten(band, tiling, outside), self.is_written()]
-            .map(|is_copied| cells * i64::from(is_copied))
+            .map(|is_copied| cycles * i64::from(is_copied))
+    }
+
+    /// The cells that a copy moves in a cycle: one on each port, if neighbours are in different banks of the buffer.
+    fn copy_width(&self, band: &Band, tiling: &Tiling, outside: usize) -> i64 {
+        let banks = self
+            .footprint(band, tiling, Some(outside))
+            .fewest_banks()
+            .last()
+            .map_or(1, |own| own.banks());
+        let row = self
+            .window(band, tiling, outside, false)
+            .last()
+            .map_or(1, |[first, last]| last - first + 1);
+        if banks > 1 && row > self.ports && row % self.ports == 0 { self.ports } else { 1 }
     }
 
     /// Whether the loops within `outside` write all of their box that is in the array, and read none of it first.
@@ -227,31 +242,53 @@ impl Generator<'_, '_> {
                 *access = redirect(access);
             }
         });
-        let window = traffic.window(band, tiling, outside, false);
-        let counts: Vec<i64> = window.iter().map(|[first, last]| last - first + 1).collect();
-        let mut copy = |inwards: bool| {
-            let offsets: Vec<Expr> =
-                counts.iter().map(|&count| self.counter(count, "cell")).collect();
-            let along = |at: usize| corner[at].clone() + offsets[at].clone() + window[at][0];
-            let far = Access { array, subscripts: (0..corner.len()).map(along).collect() };
-            let guard = self.bounds(&far, &offsets, &counts);
-            let (from, to) =
-                if inwards { (far.clone(), redirect(&far)) } else { (redirect(&far), far) };
-            let body = self.rewriter.transfer(band.origin, from, to, guard);
-            let loops = offsets
-                .iter()
-                .zip(&counts)
-                .filter_map(|(offset, &count)| Some((offset.as_value()?, count)));
-            loops.rev().enumerate().fold(body, |body, (depth, (counter, count))| {
-                let mut affine = Loop::new(counter, vec![0.into()], vec![count.into()], body);
-                affine.directives.pipeline = (depth == 0).then_some(1);
-                vec![Node { origin: band.origin, kind: Kind::For(affine) }]
-            })
+        let [inwards, outwards] = traffic.copying(band, tiling, outside);
+        let mut copy = |is_inwards: bool| {
+            let pair = |far: Access| {
+                if is_inwards { [far.clone(), redirect(&far)] } else { [redirect(&far), far] }
+            };
+            self.copy(traffic, outside, &corner, &pair)
         };
-        let [before, after] = traffic.copied_cells(band, tiling, outside);
-        let before = if before > 0 { copy(true) } else { Vec::new() };
-        let after = if after > 0 { copy(false) } else { Vec::new() };
+        let before = if inwards > 0 { copy(true) } else { Vec::new() };
+        let after = if outwards > 0 { copy(false) } else { Vec::new() };
         [before, nodes, after].concat()
+    }
+
+    /// A pipelined nest over the box at `corner`. For a cell of the array, `pair` gives a source and a target.
+    fn copy(
+        &mut self,
+        traffic: &Traffic,
+        outside: usize,
+        corner: &[Expr],
+        pair: &dyn Fn(Access) -> [Access; 2],
+    ) -> Vec<Node> {
+        let (band, tiling) = (self.band, self.tiling);
+        let window = traffic.window(band, tiling, outside, false);
+        let (width, last) = (traffic.copy_width(band, tiling, outside), window.len() - 1);
+        let mut counts: Vec<i64> = window.iter().map(|[first, last]| last - first + 1).collect();
+        counts[last] /= width;
+        counts.push(width);
+        let offsets: Vec<Expr> = counts.iter().map(|&count| self.counter(count, "cell")).collect();
+        let along = |at: usize| {
+            let offset = offsets[at].clone();
+            corner[at].clone()
+                + window[at][0]
+                + if at == last { offset * width + offsets[at + 1].clone() } else { offset }
+        };
+        let far = Access { array: traffic.array, subscripts: (0..=last).map(along).collect() };
+        let guard = self.bounds(&far, &offsets, &counts);
+        let [from, to] = pair(far);
+        let body = self.rewriter.transfer(band.origin, from, to, guard);
+        let body = self.unrolled(band.origin, &offsets[last + 1], width, body);
+        let loops = offsets[..=last]
+            .iter()
+            .zip(&counts)
+            .filter_map(|(offset, &count)| Some((offset.as_value()?, count)));
+        loops.rev().enumerate().fold(body, |body, (depth, (counter, count))| {
+            let mut affine = Loop::new(counter, vec![0.into()], vec![count.into()], body);
+            affine.directives.pipeline = (depth == 0).then_some(1);
+            vec![Node { origin: band.origin, kind: Kind::For(affine) }]
+        })
     }
 
     pub(super) fn element(&self, array: ValueId) -> Type {

@@ -280,10 +280,29 @@ impl Footprint {
             Partition::Block(banks) if self.blocks[at] == Some(banks) => 1,
             Partition::Block(banks) => banks,
             Partition::Cyclic(_) if self.periods[at] == 0 => 1,
-            Partition::Cyclic(banks) if banks >= self.shape[at] => divided(banks, self.periods[at]),
             Partition::Cyclic(banks) => banks / gcd(banks, self.periods[at]),
         };
         partitions.iter().enumerate().map(along).fold(1, i64::saturating_mul)
+    }
+
+    /// The subscripts that take a quotient and a remainder, since their banks change and no shift gives those.
+    pub fn divisions(&self, partitions: &[Partition]) -> i64 {
+        let along = |(at, &partition): (usize, &Partition)| {
+            let divisor = match partition {
+                Partition::Cyclic(banks)
+                    if banks >= self.shape[at] || self.periods[at] % banks == 0 =>
+                {
+                    1
+                }
+                Partition::Cyclic(banks) => banks,
+                Partition::Block(banks) if self.blocks[at] == Some(banks) => 1,
+                Partition::Block(_) => partition.depth(self.shape[at]),
+            };
+            let subscripts =
+                self.classes.iter().map(|class| class.spans[at].count.min(class.accesses));
+            subscripts.max().filter(|_| divisor.count_ones() > 1).unwrap_or(0)
+        };
+        partitions.iter().enumerate().map(along).sum()
     }
 
     /// The multipliers that its addresses need: in a flattened nest, one for each row of a bank that an iteration

@@ -64,8 +64,8 @@ enum Entry {
         number: usize,
         pieces: RangeInclusive<usize>,
     },
-    /// A loop without its body, and that body.
-    Outer(Node, Vec<Entry>),
+    /// A loop or a guard without its bodies, and those.
+    Outer(Node, Vec<Vec<Entry>>),
 }
 
 impl<'a> Lineup<'a> {
@@ -126,19 +126,20 @@ impl<'a> Lineup<'a> {
         let mut entries = Vec::new();
         let mut follows = false;
         for mut node in self.reordered(nodes) {
-            if node.as_loop().is_none() {
-                follows &= node.is_pure() || node.allocation().is_some();
-                entries.push(Entry::Kept(node));
-            } else if let Some(pieces) = self.enter(&node, around, follows) {
+            let is_loop = node.as_loop().is_some();
+            if let Some(pieces) = is_loop.then(|| self.enter(&node, around, follows)).flatten() {
                 follows = node.results().is_empty();
                 entries.push(Entry::Nest { written: node, number: self.nests.len() - 1, pieces });
             } else if node.holds_loop() && is_open(&node) {
                 follows = false;
-                let within = around.within(&node, 0, &self.rewriter.indices);
-                let body = self.cut(take(node.bodies_mut()[0]), &within);
-                entries.push(Entry::Outer(node, body));
+                let bodies: Vec<Vec<Node>> = node.bodies_mut().into_iter().map(take).collect();
+                let cut = |(side, body)| {
+                    self.cut(body, &around.within(&node, side, &self.rewriter.indices))
+                };
+                let bodies = bodies.into_iter().enumerate().map(cut).collect();
+                entries.push(Entry::Outer(node, bodies));
             } else {
-                follows = false;
+                follows &= node.is_pure() || node.allocation().is_some();
                 entries.push(Entry::Kept(node));
             }
         }
@@ -153,7 +154,9 @@ impl<'a> Lineup<'a> {
                 && self.rewriter.values.allocations.contains(node.operands()[0])
         };
         let releases: Vec<Node> = nodes.extract_if(.., is_release).collect();
-        let exit = nodes.pop_if(|last| last.opcode() == Some(&Opcode::Return));
+        let exit = nodes.pop_if(|last| {
+            matches!(last.opcode(), Some(Opcode::Return | Opcode::Yield | Opcode::Continue))
+        });
         let touched = |node: Node| (memory.touches(from_ref(&node)).ok(), node);
         let mut nodes: Vec<(Option<Vec<Touch>>, Node)> = nodes.into_iter().map(touched).collect();
         for at in (0..nodes.len()).rev() {
@@ -257,7 +260,7 @@ impl<'a> Lineup<'a> {
                 match entry {
                     Entry::Kept(node) => own.push(node.clone()),
                     Entry::Nest { .. } => {}
-                    Entry::Outer(_, body) => collect(body, lists),
+                    Entry::Outer(_, bodies) => bodies.iter().for_each(|body| collect(body, lists)),
                 }
             }
             lists.push(own);
@@ -346,23 +349,28 @@ fn assemble(entries: &[Entry], nest_code: &mut NestCode) -> Vec<Node> {
             Entry::Nest { written, number, pieces } => {
                 nodes.extend(nest_code(written, *number, pieces.clone()));
             }
-            Entry::Outer(node, body) => {
+            Entry::Outer(node, bodies) => {
                 let mut node = node.clone();
-                let mut body = assemble(body, nest_code);
-                // The tool may flatten this loop into its only nest, whose distances say nothing of it.
-                if body.iter().filter(|inner| inner.is_loop()).count() == 1 {
-                    walk_mut(&mut body, &mut |inner| {
-                        if let Kind::For(affine) = &mut inner.kind {
-                            affine.directives.distance = None;
-                        }
-                    });
+                for (body, entries) in node.bodies_mut().into_iter().zip(bodies) {
+                    *body = assemble(entries, nest_code);
+                    // The tool may flatten a loop into its only nest, whose distances say nothing of that loop.
+                    if body.iter().filter(|inner| inner.stays_a_loop()).count() == 1 {
+                        forget_distances(body);
+                    }
                 }
-                *node.bodies_mut()[0] = body;
                 nodes.push(node);
             }
         }
     }
     nodes
+}
+
+fn forget_distances(nodes: &mut [Node]) {
+    walk_mut(nodes, &mut |node| {
+        if let Kind::For(affine) = &mut node.kind {
+            affine.directives.distance = None;
+        }
+    });
 }
 
 /// The strongly connected components of a nest's statements, each as soon before its first user as may be.

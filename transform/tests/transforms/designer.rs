@@ -4,18 +4,20 @@
 
 use std::mem::discriminant;
 
-use nestfuse_program::{Function, UnitKind};
+use nestfuse_program::{Function, Medium, UnitKind};
 use nestfuse_schedule::{generate::Shape, outline::Vertex};
 use nestfuse_transform::{
-    Design, Form, Fronts, Fusion, Grid, Moves, Narrowing, Partitionable, Phase, Proposal, Raster,
-    Reach, Rewriter, SiteId, SiteKind, Skew, Step, Steps, Subject, Triangle, Unrolling, Wavefront,
-    apply, proposals,
+    Band, Design, Form, Fronts, Fusion, Grid, Lineup, Material, Moves, Narrowing, Partitionable,
+    Phase, Proposal, Raster, Reach, Rewriter, SiteId, SiteKind, Skew, Step, Steps, Subject, Sums,
+    Tiling, Triangle, Unrolling, Wavefront, apply, proposals,
 };
 
 use crate::{choices::Choices, properties::TRANSFORMS};
 
 /// How many schedules are offered for one set of nests, until one is legal. Each has longer shifts.
 const SCHEDULES: i64 = 3;
+/// How many tilings are drawn for one band, until one is legal.
+const TILINGS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transform {
@@ -29,6 +31,9 @@ pub enum Transform {
     Storage(Step),
     Unroll,
     Jam,
+    Tile,
+    /// The same, on a program of sums as it is written.
+    TileSums,
     Partition,
     ShareBuffers,
     Flatten,
@@ -75,14 +80,17 @@ pub fn design(subject: &Subject, focus: Transform, choices: &mut Choices) -> Opt
     }
     if focus == Transform::Raster {
         designer.raster()
-    } else {
+    } else if focus != Transform::TileSums {
         designer.schedule()
     }
-    designer.storage();
+    if focus != Transform::TileSums {
+        designer.storage();
+    }
     if matches!(focus, Transform::Storage(_)) && !designer.has_focus {
         return None;
     }
     designer.unrolling();
+    designer.tiling();
     designer.memories();
     designer.directives();
     designer.arithmetic();
@@ -218,6 +226,29 @@ impl Designer<'_, '_> {
         }
     }
 
+    fn tiling(&mut self) {
+        let transform =
+            if self.focus == Transform::TileSums { self.focus } else { Transform::Tile };
+        if !self.wants(transform, 5) {
+            return;
+        }
+        let mut lineup = Lineup::of(&self.function, self.subject);
+        let mut first = 0;
+        while first < lineup.pieces() {
+            let longest = first + self.choices.pick(&[3, 2, 1, 0]);
+            let band =
+                (first..=longest).rev().find_map(|last| lineup.band([first, last]).ok()).unwrap();
+            for _ in 0..TILINGS {
+                let tiling = tiling(&band, self.choices);
+                if band.check(&tiling).is_ok() {
+                    assert!(self.offer(transform, |design| design.tiling.push(tiling)));
+                    break;
+                }
+            }
+            first = band.pieces[1] + 1;
+        }
+    }
+
     fn memories(&mut self) {
         for (array, Partitionable { banks, .. }) in Partitionable::all(&self.function) {
             if self.wants(Transform::Partition, 10) {
@@ -225,6 +256,16 @@ impl Designer<'_, '_> {
                 self.offer(Transform::Partition, |design| {
                     design.partitions.insert(array, banks);
                 });
+                if self.choices.percent(20) {
+                    let medium = Material(self.choices.pick(&[Medium::Lutram, Medium::Uram]));
+                    self.offer(Transform::Partition, |design| {
+                        _ = design.media.insert(array, medium)
+                    });
+                    let blocks = self.design.partitions.get(&array).cloned().unwrap_or_default();
+                    self.offer(Transform::Partition, |design| {
+                        _ = design.blocks.insert(array, blocks)
+                    });
+                }
             }
         }
         if self.wants(Transform::ShareBuffers, 30) {
@@ -286,6 +327,23 @@ fn steps(triangle: &Triangle, choices: &mut Choices) -> Steps {
         phases: triangle.schedule.iter().enumerate().map(phase).collect(),
         banks_arguments: true,
     }
+}
+
+fn tiling(band: &Band, choices: &mut Choices) -> Tiling {
+    let mut tiling = band.as_written();
+    for (at, axis) in band.axes.iter().enumerate() {
+        tiling.order.swap(at, at - choices.below(at + 1));
+        tiling.factors[at] = choices.pick(&[1, 2, 3, 4, axis.trips.min(12)]).min(axis.trips);
+    }
+    tiling.sums = choices.pick(&[Sums::InOrder, Sums::Tree, Sums::Partial(2), Sums::Partial(3)]);
+    tiling.local_sums = choices.percent(50);
+    for traffic in band.traffic.iter().filter(|traffic| traffic.is_bufferable) {
+        let outside = choices.below(band.axes.len().max(1));
+        tiling
+            .buffers
+            .extend(traffic.argument.filter(|_| choices.percent(40)).map(|id| (id, outside)));
+    }
+    tiling
 }
 
 /// Each nest runs a little later than the one before, and some have their loops reversed in order.

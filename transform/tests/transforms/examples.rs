@@ -121,7 +121,7 @@ macro_rules! files {
 
 files! {
     overlap_test distribute fuse parallel simplify unroll_taps windows replicate contract peel
-    unroll_borders hoist loads_first unroll jam partition share_buffers flatten pipeline narrow
+    unroll_borders hoist loads_first unroll jam tile partition share_buffers flatten pipeline narrow
     raster streams
     tasks skew steps units
 }

@@ -5,6 +5,8 @@ mod distances;
 mod edits;
 mod examples;
 mod filters;
+#[path = "../../../driver/tests/equivalence/random/layers.rs"]
+mod layers;
 mod planted;
 mod program;
 mod properties;

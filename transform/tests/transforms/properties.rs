@@ -26,7 +26,7 @@ use crate::{
         Transform::{self, *},
     },
     edits::{edited, shrunk},
-    filters, fronts,
+    filters, fronts, layers,
     program::{Outcome, Program},
     stages, variant, wild,
 };
@@ -66,6 +66,7 @@ fn program(focus: Transform, choices: &mut Choices) -> Program {
         }
         None if focus == Skew => fronts::grid(choices),
         None if focus == Steps => fronts::triangle(choices),
+        None if focus == TileSums => layers::program(choices),
         None if focus == Narrow => filters::program(choices),
         None if focus == Distribute || choices.percent(50) => wild::program(choices),
         None => stages::program(choices),
@@ -170,6 +171,8 @@ properties! {
     loads_first: Storage(Step::LoadsFirst),
     unroll: Unroll,
     jam: Jam,
+    tile: Tile,
+    tile_sums: TileSums,
     partition: Partition,
     share_buffers: ShareBuffers,
     flatten: Flatten,

@@ -7,6 +7,7 @@ mod choices;
 mod frames;
 mod fronts;
 mod integers;
+mod layers;
 mod pipelines;
 mod spelled;
 mod stages;
@@ -26,6 +27,7 @@ use choices::{Choices, shrink};
 
 const SEEDS: &str = "0..2500";
 const FRONT_SEEDS: &str = "0..24";
+const FILLING_SEEDS: &str = "0..120";
 const SPELLING_SEEDS: &str = "0..300";
 /// A program that takes this long has hung: most take a few milliseconds.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -83,6 +85,27 @@ impl Case {
         Self { program, options, weights }
     }
 
+    /// A case for `fill`, whose saved design is replayed too.
+    fn filling(choices: &mut Choices) -> Self {
+        let options = [
+            choices.pick(&["fill=100", "fill=20", "fill=100 part=xcu280 clock=3.33 max-dsp=400"]),
+            choices.pick(&[
+                "partition-args=true",
+                "partition-args=true",
+                "",
+                "interface=axi alias-args=false",
+            ]),
+            choices.pick(&["", "reassociate=true"]),
+        ];
+        let generators =
+            [layers::program, layers::program, stages::program, wild::program, spelled::program];
+        Self {
+            options: options.join(" "),
+            program: choices.pick(&generators)(choices),
+            weights: Some(0),
+        }
+    }
+
     fn pass(&self) -> Pass {
         let mut pass = pass(&self.options);
         self.weights.inspect(|&seed| pass.networks = pass.networks.clone().untrained(seed));
@@ -123,12 +146,12 @@ impl Case {
 }
 
 /// Tells whether the program was rewritten.
-fn run_seed(seed: u64) -> bool {
+fn run_seed(seed: u64, draw: fn(&mut Choices) -> Case) -> bool {
     let mut choices = Choices::seeded(seed);
-    let case = Case::of(&mut choices);
+    let case = draw(&mut choices);
     let (text, rewritten) = case.check().unwrap_or_else(|_| {
-        let small = Case::of(&mut Choices::replaying(&shrink(choices.made, |made| {
-            Case::of(&mut Choices::replaying(made)).check().is_err()
+        let small = draw(&mut Choices::replaying(&shrink(choices.made, |made| {
+            draw(&mut Choices::replaying(made)).check().is_err()
         })));
         panic!(
             "seed {seed} fails: {}\nshrunk, for fixtures/regressions:\n{}",
@@ -181,10 +204,18 @@ fn random_spellings_are_raised_exactly() {
 
 #[test]
 fn random_programs_keep_their_results() {
-    let seeds = seeds(SEEDS);
+    run_seeds(seeds(SEEDS), Case::of);
+}
+
+#[test]
+fn random_programs_keep_their_results_when_they_fill_the_part() {
+    run_seeds(seeds(FILLING_SEEDS), Case::filling);
+}
+
+fn run_seeds(seeds: Range<u64>, draw: fn(&mut Choices) -> Case) {
     let (sender, results) = mpsc::channel();
     let all = seeds.clone();
-    thread::spawn(move || all.into_iter().try_for_each(|seed| sender.send(run_seed(seed))));
+    thread::spawn(move || all.into_iter().try_for_each(|seed| sender.send(run_seed(seed, draw))));
     let outcome = |seed: u64| {
         results
             .recv_timeout(PATIENCE)
