@@ -88,7 +88,7 @@ fn burst(demand: &Demand, accesses: &[OpId]) -> Option<f64> {
     let mut iterations = 1.0;
     for level in graph.levels.iter().rev().filter(|_| is_linear) {
         let step = in_rows(&mut first.forms().map(|form| graph.factor(form, level.counter)));
-        let trips = level.trips.map_or(f64::INFINITY, |trips| trips as f64);
+        let trips = level.trips.map_or(f64::INFINITY, |trips| trips.max(1) as f64);
         // What stands outside a loop is not repeated by it, and so leaves no gap in the burst.
         let is_outside = step == 0 && graph.ops[accesses[0]].is_between;
         if !is_outside && step as f64 != iterations * accesses.len() as f64 {
