@@ -7,26 +7,27 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use nestfuse_driver::{Options, Pass};
 use nestfuse_files::say;
 use nestfuse_hls_flow::{
-    HlsDesign,
+    Connection, HlsDesign,
     report::{Breakdown, Figures, Kernel, Report, Tool, estimator_version, fingerprint},
 };
-use nestfuse_program::{Function, Module};
+use nestfuse_program::{Function, Interface, Module};
 use nestfuse_target::Model;
 
 use crate::{
     design_flags::DesignFlags,
-    measure::{Measure, blank_kernel, isolated, verdict},
+    measure::{Measure, blank_kernel, isolated, plain_connection, verdict},
     pass_flags::{PassFlags, following},
     project_script::regrouping_script,
     report::Presentation,
 };
 
 /// The pass's options that bear on an estimate.
-const MODEL_OPTIONS: [&str; 10] = [
+const MODEL_OPTIONS: [&str; 11] = [
     "target",
     "part",
     "clock",
     "interface",
+    "rate",
     "calibration",
     "reassociate",
     "max-lut",
@@ -124,8 +125,9 @@ impl Estimate {
                 input: Some(fingerprint(&source.bytes)),
                 ..blank_kernel(file, Tool::Estimate, &pass.options)
             };
-            let mut kernel = isolated(|| self.kernel(&module, top, &model, blank.clone()))
-                .unwrap_or_else(|error| failed(blank, &error));
+            let mut kernel =
+                isolated(|| self.kernel(&module, top, &model, &pass.options, blank.clone()))
+                    .unwrap_or_else(|error| failed(blank, &error));
             kernel.hold_to(pass.options.rewrites.caps);
             kernel
         };
@@ -137,11 +139,17 @@ impl Estimate {
         module: &Module,
         top: &Function,
         model: &Model,
+        options: &Options,
         mut kernel: Kernel,
     ) -> Result<Kernel> {
         let sizes = self.design.sizes()?.settled(module, top);
         kernel.record_sizes(module, top, &sizes)?;
-        let design = HlsDesign::of(module, top, &sizes)?;
+        let mut design = HlsDesign::of(module, top, &sizes)?;
+        // A design's own protocols are believed, as the tool believes them. Those that a flag asks for must be possible.
+        if options.interface == Interface::Stream {
+            design
+                .connect(Connection { is_video: self.design.video, ..plain_connection(options) })?;
+        }
         kernel.after = Some(Figures {
             breakdown: Some(Breakdown::of(&design, model, &module.locations)),
             ..Figures::estimate(&design, model, &module.locations)

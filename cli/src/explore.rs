@@ -12,14 +12,14 @@ use nestfuse_hls_flow::{
     GivenSizes, HlsDesign,
     report::{Breakdown, Figures, Kernel, Tool, estimator_version},
 };
-use nestfuse_program::{Calls, Module};
+use nestfuse_program::{Calls, Function, Module};
 use nestfuse_schedule::account::Wording;
 use nestfuse_target::Model;
 use nestfuse_transform::without_pragmas;
 
 use crate::{
     design_flags::DesignFlags,
-    measure::{Measure, blank_kernel},
+    measure::{Measure, blank_kernel, plain_connection},
     output::{Output, replace},
     pass_flags::PassFlags,
 };
@@ -59,7 +59,7 @@ pub struct Explore {
 struct Subject<'a> {
     module: &'a Module,
     text: SourceText<'a>,
-    top: &'a str,
+    top: &'a Function,
     sizes: GivenSizes,
     model: Model,
     given: &'a Options,
@@ -92,11 +92,12 @@ impl Explore {
         if source.original.is_some() {
             without_pragmas(&mut input.function);
         }
+        input.connect_as_possible(plain_connection(&given))?;
         let text = source.as_text().unwrap_or_default();
         let text = SourceText::new(&module, &source.name, &text);
-        let subject =
-            Subject { module: &module, text, top: &top.name, sizes, model, given: &given };
-        kernel.before = Some(subject.figures(&input)?);
+        let subject = Subject { module: &module, text, top, sizes, model, given: &given };
+        let [as_input, _] = subject.model.around_pass(top, top);
+        kernel.before = Some(subject.figures(&input, &as_input)?);
         let front = Front::of(kernel, subject.designs(self.steps.get())?);
         self.save(&front, &given)?;
         self.output.write(match self.format {
@@ -151,16 +152,19 @@ impl Subject<'_> {
             schedules.record(&function.name, &optimised.design);
             *function = optimised.function;
         }
-        let top = module.function(self.top).context("the pass keeps every function")?;
-        let figures = self.figures(&HlsDesign::of(&module, top, &self.sizes)?)?;
+        let after = module.function(&self.top.name).context("the pass keeps every function")?;
+        let mut design = HlsDesign::of(&module, after, &self.sizes)?;
+        design.connect(plain_connection(options))?;
+        let [_, model] = self.model.around_pass(self.top, after);
+        let figures = self.figures(&design, &model)?;
         Ok(Point { figures, schedule: serde_json::to_value(schedules)? })
     }
 
-    fn figures(&self, design: &HlsDesign) -> Result<Figures> {
+    fn figures(&self, design: &HlsDesign, model: &Model) -> Result<Figures> {
         let locations = &self.module.locations;
-        let mut figures = Figures::estimate(design, &self.model, locations);
-        ensure!(figures.cycles.is_some(), "the cycles of @{} depend on its data", self.top);
-        figures.breakdown = Some(Breakdown::of(design, &self.model, locations));
+        let mut figures = Figures::estimate(design, model, locations);
+        ensure!(figures.cycles.is_some(), "the cycles of @{} depend on its data", self.top.name);
+        figures.breakdown = Some(Breakdown::of(design, model, locations));
         figures.hold_to(self.given.device.part.capacity, self.given.rewrites.caps);
         Ok(figures)
     }

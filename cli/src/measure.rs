@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use nestfuse_driver::{Options, Pass};
 use nestfuse_explain::Exhibit;
 use nestfuse_hls_flow::{
-    Connection, GivenSizes, HlsDesign, Testbench,
+    Connection, GivenSizes, HlsDesign, Language, Testbench,
     report::{Breakdown, Figures, Kernel, Tool, estimator_version, fingerprint},
     tool::Runner,
 };
@@ -100,11 +100,9 @@ impl Measure {
 
     pub fn connection(&self, options: &Options) -> Connection {
         Connection {
-            target: options.setting.target,
             language: self.runs.input_format,
-            interface: options.interface,
-            rate: Some(options.rate),
             is_video: self.design.video,
+            ..plain_connection(options)
         }
     }
 
@@ -220,6 +218,17 @@ impl Measured {
             }
         }
         self.kernel.hold_to(options.rewrites.caps);
+    }
+}
+
+/// How the ports of a design that is only estimated are connected.
+pub fn plain_connection(options: &Options) -> Connection {
+    Connection {
+        target: options.setting.target,
+        language: Language::Cpp,
+        interface: options.interface,
+        rate: Some(options.rate),
+        is_video: false,
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use nestfuse_driver::Pass;
-use nestfuse_files::read_text;
+use nestfuse_files::{read_text, say};
 use nestfuse_hls_flow::{HlsDesign, Sample, report::Figures};
 use nestfuse_target::Model;
 use serde::Deserialize;
@@ -17,8 +17,8 @@ use crate::{
 
 #[derive(Args, Debug)]
 pub struct MeasuredRuns {
-    /// Runs that were already made: a tab-separated table with `file`, and any of `kernel`, `cycles`,
-    /// `lut`, `ff` and `area`. Each file is the design that was synthesised, relative to the table
+    /// Runs that were already made: a tab-separated table with `file`, and any of `kernel`, `top`, `part`,
+    /// `clock`, `cycles`, `lut`, `ff`, `area`, `dsp` and `bram`. Each file is the design that was synthesised, relative to the table
     #[arg(long, value_name = "TABLE")]
     measured: Vec<PathBuf>,
     /// Runs whose designs were already counted, from `score --save-counts`
@@ -99,7 +99,7 @@ impl MeasuredRuns {
     /// `None` for a design whose cycles depend on its data.
     pub fn sample(&self, row: &Row, flags: &DesignFlags, pass: &Pass) -> Result<Option<Sample>> {
         let mut flags = flags.clone();
-        flags.input.top = row.top.clone().or(flags.input.top);
+        flags.input.top = flags.input.top.or(row.top.clone());
         flags.input.cache.clone_from(&self.read_cache);
         flags.input.is_quiet = true;
         let source = flags.source(&row.path)?;
@@ -126,9 +126,16 @@ impl MeasuredRuns {
         for file in &self.counts {
             let text =
                 read_text(file).with_context(|| format!("cannot read {}", file.display()))?;
-            for sample in serde_json::Deserializer::from_str(&text).into_iter() {
-                samples.push(sample.with_context(|| format!("cannot use {}", file.display()))?);
+            let own: Result<Vec<Sample>, _> =
+                serde_json::Deserializer::from_str(&text).into_iter().collect();
+            let own = own.with_context(|| format!("cannot use {}", file.display()))?;
+            if own.iter().any(|sample| sample.revision != Model::REVISION) {
+                say!(
+                    "{}: warning: another revision of the model made these counts",
+                    file.display()
+                );
             }
+            samples.extend(own);
         }
         Ok(samples)
     }

@@ -18,6 +18,8 @@ use crate::{HlsDesign, report::Figures};
 
 /// Doubling a coefficient is penalised like this relative error on one design.
 const STIFFNESS: f64 = 0.25;
+/// The same for a term that is priced by reports. Designs of other kinds rest on it, so a fit must not use it as slack.
+const PRICED_STIFFNESS: f64 = 4.0;
 /// A design counts for half once its error is this many times the median, and at least [`SMALL_ERROR`].
 const OUTLYING: f64 = 4.0;
 const SMALL_ERROR: f64 = 0.02;
@@ -33,6 +35,8 @@ pub struct Sample {
     pub kernel: String,
     /// What wrote the design.
     pub framework: Option<String>,
+    /// Of the model that counted it.
+    pub revision: u32,
     pub character: Character,
     pub terms: Terms,
     /// The figures that the model gives outright, with no coefficient.
@@ -65,6 +69,7 @@ impl Sample {
             name: name.to_owned(),
             kernel: name.to_owned(),
             framework: None,
+            revision: Model::REVISION,
             character: design.character(model, &analysis),
             terms: analysis.terms,
             counted,
@@ -122,6 +127,8 @@ fn fit_figure(
         } else {
             coefficients
                 .extend(scaled.map(|((term, start), scale)| (term, rounded(start * scale))));
+            // No pipeline beats its own interval, however well that would fit.
+            coefficients.entry(Term::Initiations).and_modify(|weight| *weight = weight.max(1.0));
             return Ok(coefficients);
         }
     }
@@ -133,14 +140,17 @@ fn scales(free: &[(Term, f64)], runs: &[Run], weights: &[f64]) -> Result<Vec<f64
         return Ok(vec![1.0; free.len()]);
     }
     let rows = runs.len() + free.len();
+    let stiffness =
+        |column: usize| if free[column].0.is_priced() { PRICED_STIFFNESS } else { STIFFNESS };
     let records = Array2::from_shape_fn((rows, free.len()), |(row, column)| match runs.get(row) {
         Some((terms, value)) => {
             weights[row].sqrt() * terms[free[column].0] * free[column].1 / value
         }
-        None => STIFFNESS * f64::from(row - runs.len() == column),
+        None => stiffness(column) * f64::from(row - runs.len() == column),
     });
-    let targets =
-        Array1::from_shape_fn(rows, |row| weights.get(row).map_or(STIFFNESS, |own| own.sqrt()));
+    let targets = Array1::from_shape_fn(rows, |row| {
+        weights.get(row).map_or_else(|| stiffness(row - runs.len()), |own| own.sqrt())
+    });
     Ok(LinearRegression::new()
         .with_intercept(false)
         .fit(&Dataset::new(records, targets))?
@@ -179,6 +189,7 @@ pub(crate) mod tests {
             name: format!("{kernel} in {cycles}"),
             kernel: kernel.to_string(),
             framework: None,
+            revision: Model::REVISION,
             character,
             terms: BTreeMap::from_iter(counts.iter().copied()).into(),
             counted: [].into(),
@@ -205,6 +216,13 @@ pub(crate) mod tests {
             "{fitted:?}"
         );
         assert_eq!(fitted[&Term::Jumps], 0.0);
+    }
+
+    #[test]
+    fn an_initiation_is_never_less_than_a_cycle() {
+        let run = |at: u32| sample(at, &[(Term::Initiations, 100.0)], 99.0);
+        let fitted = fitted(&[Term::Initiations], &(0..10).map(run).collect::<Vec<_>>());
+        assert_eq!(fitted[&Term::Initiations], 1.0);
     }
 
     #[test]

@@ -64,7 +64,7 @@ pub enum Term {
     Pipelines,
     /// The inputs of the multiplexers by which the operations of one body take turns on units.
     UnitInputs,
-    /// The same for the ports of banks.
+    /// The same for the ports of banks, and for registers that a loop renews.
     PortInputs,
     /// The banks among which accesses choose as they run.
     BankInputs,
@@ -78,6 +78,12 @@ pub enum Term {
 }
 
 impl Term {
+    /// Whether it is counted in LUTs or flip-flops already, so that its weight should stay near 1.
+    pub fn is_priced(self) -> bool {
+        use Term::{LogicLuts, MemoryFfs, MemoryLuts, UnitFfs, UnitLuts};
+        matches!(self, UnitLuts | UnitFfs | LogicLuts | MemoryLuts | MemoryFfs)
+    }
+
     /// The terms of version 1 that count the same hardware more coarsely.
     fn refines(self) -> &'static [Self] {
         use Term::{Dividers, FloatAdders, FloatMultipliers, FloatOperations, Multipliers};

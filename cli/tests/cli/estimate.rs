@@ -1,6 +1,6 @@
 //! The estimate, against figures that the real tools printed.
 
-use std::{collections::HashMap, fs};
+use std::{collections::HashMap, fs, process::Command};
 
 use serde_json::Value;
 
@@ -42,54 +42,81 @@ fn median_error(estimates: &[(Row, Value)], figure: &str) -> f64 {
     errors[errors.len() / 2]
 }
 
+/// `words` on the measured runs of a target, from the coefficients that its fit starts with.
+fn on_runs(words: &str, target: &str, runs: &[(&str, &str)]) -> Command {
+    let mut command = nestfuse(&format!("{words} --target {target}"), [""; 0]);
+    for (flag, name) in runs.iter().chain(&[("--calibration", "start.json")]) {
+        command.arg(flag).arg(fixture(&format!("calibration/{target}/{name}")));
+    }
+    command
+}
+
+const TABLE: (&str, &str) = ("--measured", "measured.tsv");
+const COUNTS: (&str, &str) = ("--counts", "counts.jsonl");
+
+/// The first percentage in the rest of the line that starts so.
+fn percentage(score: &str, start: &str) -> f64 {
+    let line = score.lines().find(|line| line.starts_with(start)).unwrap();
+    let figure = line[start.len()..].split('%').next().unwrap();
+    figure.rsplit([' ', '(']).next().unwrap().parse().unwrap()
+}
+
 #[test]
 fn the_shipped_calibrations_are_the_fits_of_their_tables() {
-    for target in ["vitis", "bambu"] {
-        let [table, start] = ["measured.tsv", "start.json"]
-            .map(|name| fixture(&format!("calibration/{target}/{name}")));
-        let fitted = nestfuse(&format!("calibrate --target {target} --measured"), [table])
-            .arg("--calibration")
-            .arg(start)
-            .succeeds();
-        assert_eq!(
-            fitted,
-            fs::read_to_string(fixture(&format!("../targets/calibrations/{target}.json"))).unwrap()
-        );
+    for (target, runs) in [("vitis", &[TABLE, COUNTS][..]), ("bambu", &[TABLE])] {
+        let (fitted, errors) = on_runs("calibrate", target, runs).exits(0);
+        let shipped = fixture(&format!("../targets/calibrations/{target}.json"));
+        assert_eq!(fitted, fs::read_to_string(shipped).unwrap());
+        assert!(!errors.contains("warning"), "{errors}");
     }
 }
 
-/// Each row of the Vitis table, with its estimate under a fit to the other rows alone.
-fn held_out_vitis_estimates() -> Vec<(Row, Value)> {
-    let rows = rows("calibration/vitis/measured.tsv");
-    let file = |row: &Row| fixture("calibration/vitis").join(&row["file"]);
-    let estimate = |held_out: &Row| {
-        let directory = tempfile::tempdir().unwrap();
-        let [table, fitted] = ["others.tsv", "fitted.json"].map(|name| directory.path().join(name));
-        let mut others = csv::WriterBuilder::new().delimiter(b'\t').from_path(&table).unwrap();
-        others.write_record(["file", "cycles", "lut", "ff"]).unwrap();
-        for row in rows.iter().filter(|&row| row != held_out) {
-            let path = file(row).display().to_string();
-            others.write_record([&path, &row["cycles"], &row["lut"], &row["ff"]]).unwrap();
-        }
-        others.flush().unwrap();
-        let start = fixture("calibration/vitis/start.json");
-        let mut calibrate = nestfuse("calibrate --target vitis --calibration", [start]);
-        calibrate.arg("--measured").arg(table).arg("-o").arg(&fitted).succeeds();
-        let words = "report --format json --search none --target vitis --calibration";
-        (
-            held_out.clone(),
-            nestfuse(words, [fitted, file(held_out)]).reports(0)[0]["before"].clone(),
-        )
+#[test]
+fn public_designs_are_predicted_with_their_kernels_outside_the_fit() {
+    let score = on_runs("score", "vitis", &[COUNTS]).succeeds();
+    for (start, most) in [
+        ("cycles:", 3.0),
+        ("cycles under 0.8", 3.0),
+        ("dsp:", 5.0),
+        ("bram:", 20.0),
+        ("lut:", 25.0),
+    ] {
+        assert!(percentage(&score, start) <= most, "{start}\n{score}");
+    }
+    assert!(percentage(&score, "cycles within 15%") >= 90.0, "{score}");
+    assert!(percentage(&score, "pairs of one kernel that differ by 10%") >= 95.0, "{score}");
+    let frameworks = score.lines().filter(|line| line.starts_with("cycles of"));
+    assert_eq!(frameworks.filter(|line| percentage(line, "cycles of") <= 10.0).count(), 7);
+}
+
+#[test]
+fn a_score_lists_what_it_cannot_read_and_keeps_what_it_can() {
+    let directory = tempfile::tempdir().unwrap();
+    let [table, source, cache, counts] =
+        ["runs.tsv", "k.c", "cache", "counts.jsonl"].map(|name| directory.path().join(name));
+    fs::write(&source, "void k(int a[500]) { for (int i = 0; i < 500; i++) a[i] = i; }").unwrap();
+    fs::write(&table, "file\ttop\tcycles\nk.c\tk\t1004\nabsent.c\tk\t9\n").unwrap();
+    let score = || {
+        let mut command = nestfuse("score --each --measured", [&table]);
+        command.arg("--read-cache").arg(&cache).arg("--save-counts").arg(&counts).succeeds()
     };
-    rows.iter().map(estimate).collect()
+    let first = score();
+    assert!(first.contains("refused absent.c: cannot read") && first.contains("1 of 2"), "{first}");
+    assert!((49.0..51.0).contains(&percentage(&first, "cycles:")), "{first}");
+    let again = nestfuse("score --each --counts", [&counts]).succeeds();
+    assert_eq!(again.lines().next(), first.lines().next());
+    let kept = fs::read_dir(&cache).unwrap().next().unwrap().unwrap().path();
+    fs::write(&kept, fs::read_to_string(&kept).unwrap().replace("500", "1000")).unwrap();
+    assert!(percentage(&score(), "cycles:") < 1.0, "the cache is not read");
 }
 
 #[test]
 fn vitis_figures_are_predicted_on_kernels_outside_the_fit() {
-    let estimates = held_out_vitis_estimates();
-    for (figure, most) in [("cycles", 0.01), ("lut", 0.20), ("ff", 0.20)] {
-        assert!(median_error(&estimates, figure) <= most, "{figure}");
+    let score = on_runs("score --only .mlir", "vitis", &[TABLE, COUNTS]).succeeds();
+    for (start, most) in [("cycles:", 0.4), ("lut:", 15.0), ("ff:", 17.0)] {
+        assert!(percentage(&score, start) <= most, "{start}\n{score}");
     }
+    let estimates = estimates("calibration/vitis/measured.tsv", "vitis");
     // Vitis schedules the loads of seidel-2d earlier than its recurrence needs: II 116, not 103.
     for (row, estimate) in estimates.iter().filter(|(row, _)| row["file"] != "seidel-2d.mlir") {
         let intervals: Vec<String> =

@@ -61,6 +61,14 @@ fn only_loops_that_run_in_turn_share_float_units() {
 }
 
 #[test]
+fn each_task_folds_its_constants() {
+    let text = "void k(float a[99], float b[99]) { @dataflow$ float t[99];
+        for (int i = 0; i < 99; i++) t[i] = a[i];
+        for (int i = 0; i < 99; i++) { float half = 0.5f; b[i] = t[i] + half * 3.0f; } }";
+    assert_eq!(estimated("", text)["dsp"], 2);
+}
+
+#[test]
 fn a_multiplier_is_as_large_as_its_operands() {
     for (number, value, dsp) in [
         ("int", "a[i] * b[i]", 3),
@@ -139,6 +147,19 @@ fn choosing_a_bank_takes_a_multiplexer_and_a_bus_an_adapter() {
     assert!(luts(&banked) > luts(&plain) + 400 && luts(&bus) > luts(&plain) + 800);
     assert!(plain["bram"] == 0 && bus["bram"].as_u64() >= Some(2), "{bus}");
     assert!(bus["trust"]["outside"].to_string().contains("axi ports"), "{bus}");
+}
+
+#[test]
+fn streams_that_a_flag_asks_for_must_be_possible() {
+    let directory = tempdir().unwrap();
+    let copying = |cell: &str| {
+        let text = format!(
+            "void k(int a[999], int b[999]) {{ for (int i = 0; i < 999; i++) b[i] = a[{cell}]; }}"
+        );
+        nestfuse("estimate --interface stream", [written(&directory, &text)])
+    };
+    assert!(copying("i").succeeds().contains("stream ports"));
+    assert!(copying("998 - i").exits(2).1.contains("stream"));
 }
 
 #[test]

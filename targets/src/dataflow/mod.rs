@@ -12,8 +12,9 @@ pub use account::{Edge, Passage, Region, TaskTimes};
 
 use std::slice::from_ref;
 
-use nestfuse_program::{Node, Profile, Sizes, Values, walk};
+use nestfuse_program::{Node, Opcode, Profile, Sizes, ValueId, Values, free_values, walk};
 use nestfuse_tokens::{Network, Pace, Span, Tempo, Tracer, fifo_lanes};
+use rustc_hash::FxHashMap;
 
 use crate::{Analysis, Figure, Term, model::Reader, vitis};
 use cut::Cut;
@@ -33,7 +34,15 @@ pub(crate) fn has_tasks(nodes: &[Node], values: &Values) -> bool {
 
 pub(crate) fn analyse(reader: Reader, nodes: &[Node], sizes: &Sizes, effort: u32) -> Analysis {
     let nodes = without_counts(nodes, reader.values);
-    Estimator { reader, effort, tempo: Tempo::default() }.body(&nodes, sizes, false).analysis
+    let mut constants = FxHashMap::default();
+    walk(&nodes, &mut |node| {
+        if let (Some(Opcode::Constant(_)), &[&value]) = (node.opcode(), &node.results()[..]) {
+            constants.insert(value, node);
+        }
+    });
+    Estimator { reader, effort, constants, tempo: Tempo::default() }
+        .body(&nodes, sizes, false)
+        .analysis
 }
 
 /// Without the loops that only reset the counts of streams.
@@ -55,6 +64,8 @@ pub(crate) fn without_counts(nodes: &[Node], values: &Values) -> Vec<Node> {
 struct Estimator<'a> {
     reader: Reader<'a>,
     effort: u32,
+    /// Each task has a copy of those that it uses.
+    constants: FxHashMap<ValueId, &'a Node>,
     /// Of all the loops so far.
     tempo: Tempo,
 }
@@ -131,6 +142,9 @@ impl Estimator<'_> {
 
     fn plain(&self, nodes: &[Node], sizes: &Sizes) -> Analysis {
         let Reader { values, indices, .. } = self.reader;
+        let used = free_values(nodes);
+        let constants = used.iter().filter_map(|value| self.constants.get(value).copied());
+        let nodes: &[Node] = &constants.chain(nodes).cloned().collect::<Vec<_>>();
         let profile = Profile::of_remaining_loops(nodes, values, indices, sizes, self.effort);
         vitis::analyse(self.reader, nodes, &profile.runs)
     }

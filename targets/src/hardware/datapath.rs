@@ -204,7 +204,8 @@ impl Datapath<'_> {
         let iterations = (cycles / f64::from(self.schedule.interval)).ceil();
         let terms = &mut self.analysis.terms;
         if iterations >= SHIFTED_WAIT {
-            let words = self.bits[at].div_ceil(SHIFT_SHAPE.0);
+            let words =
+                if op.unit == Unit::Store { 1 } else { self.bits[at].div_ceil(SHIFT_SHAPE.0) };
             terms[Term::ShiftRegisters] += f64::from(words) * (iterations / SHIFT_SHAPE.1).ceil();
         }
         let is_staged = op.unit.is_float() || matches!(op.unit, Unit::Load | Unit::Multiply);

@@ -21,6 +21,8 @@ const SMALL_BITS: f64 = 1024.0;
 const SHALLOW: (f64, f64) = (128.0, 4096.0);
 /// The words that a LUT holds as a memory, and as a shift register.
 const LUT_WORDS: [f64; 2] = [64.0, 32.0];
+/// Each register that passes between tasks is a FIFO, and takes these for both to wait on it.
+const HANDSHAKE_LUTS: f64 = 50.0;
 /// The items of a FIFO, and the copies of a ping-pong buffer, where none are asked for.
 const DEFAULT_DEPTH: u64 = 2;
 
@@ -71,9 +73,11 @@ impl Model {
         let copies = if let Holding::PingPong(copies) = holding { copies as f64 } else { 1.0 };
         let bank = match holding {
             Holding::Table if depth <= 1.0 => Resources::default(),
-            _ if depth <= 1.0 => {
-                Resources { ff: depth * copies * f64::from(bits), ..Resources::default() }
+            Holding::PingPong(copies) if depth <= 1.0 => {
+                let handshake = Resources { logic: HANDSHAKE_LUTS, ..Resources::default() };
+                self.fifo_cost(bits, copies, None) + handshake
             }
+            _ if depth <= 1.0 => Resources { ff: depth * f64::from(bits), ..Resources::default() },
             _ => self.bank_cost(
                 depth * copies,
                 bits,

@@ -19,6 +19,9 @@ use crate::{
     },
 };
 
+/// A register that a loop renews takes its first value, its next, or keeps what it has.
+const REGISTER_INPUTS: f64 = 3.0;
+
 /// How a design uses one array.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Traffic {
@@ -62,9 +65,14 @@ fn bits_for(count: i64) -> u32 {
 pub(super) fn count(model: &Model, schedule: &Schedule, analysis: &mut Analysis) {
     let graph = schedule.graph;
     let mut products = FxHashMap::default();
+    analysis.terms[Term::PortInputs] += REGISTER_INPUTS * graph.carried.len() as f64;
     for array in graph.arrays.iter().filter(|array| !array.accesses.is_empty()) {
         let banks = count_multiplexers(schedule, array, &mut analysis.terms);
-        let is_loaded = array.accesses.iter().any(|&at| graph.ops[at].unit == Unit::Load);
+        let accesses = || array.accesses.iter().map(|&at| &graph.ops[at]);
+        let is_loaded = accesses().any(|op| op.unit == Unit::Load);
+        let renewed =
+            accesses().filter(|op| is_loaded && op.unit == Unit::Store && !graph.takes_port(op));
+        analysis.terms[Term::PortInputs] += REGISTER_INPUTS * renewed.count() as f64;
         let bus = match array.memory.kind {
             Kind::Bus(bus) => Some((bus.bundle, bus.width.max(array.memory.bits))),
             _ => None,

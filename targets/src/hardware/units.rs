@@ -43,6 +43,7 @@ struct Row {
     clock: f64,
     core: Core,
     bits: u32,
+    stages: f64,
     dsp: f64,
     lut: f64,
     ff: f64,
@@ -88,7 +89,13 @@ impl Model {
         let nearest =
             usable.reduce(|best, row| if distance(row) < distance(best) { row } else { best });
         let row = nearest.expect("a test finds a row for each kind");
-        Resources { logic: row.lut, ff: row.ff, dsp: row.dsp, ..Resources::default() }
+        let stages = if kind.fabric {
+            0.0
+        } else {
+            self.operators.end(kind.unit, kind.double, [32; 2], 0.0).ceil()
+        };
+        let ff = (row.ff * (stages / row.stages).max(1.0)).round();
+        Resources { logic: row.lut, ff, dsp: row.dsp, ..Resources::default() }
     }
 
     /// Of a multiplier of Vitis that gives the low `result` bits of a product. One that `feeds_adder`, and

@@ -145,7 +145,7 @@ impl Operators {
     }
 
     /// When a unit ends whose operands, of so many `bits`, are there at `start`.
-    pub(super) fn end(&self, unit: Unit, double: bool, bits: [u32; 2], start: f64) -> f64 {
+    pub(crate) fn end(&self, unit: Unit, double: bool, bits: [u32; 2], start: f64) -> f64 {
         let widest = bits[0].max(bits[1]);
         let delay = |[fixed, each]: [f64; 2], bits: u32| fixed + each * f64::from(bits);
         if let Some(core) = Core::of(unit) {
