@@ -21,7 +21,7 @@ pub struct Pace {
 pub struct Tempo {
     /// By counter. A loop that is not listed takes no time of its own, as an unrolled one does.
     pub paces: FxHashMap<ValueId, Pace>,
-    /// The time of each access to a FIFO.
+    /// The time of an access to any FIFO but the one that is followed. That one passes a token a cycle.
     pub transfer: f64,
 }
 

@@ -64,8 +64,7 @@ impl Trace {
 impl Tracer<'_> {
     pub(crate) fn trace(self, nodes: &[Node], port: Port) -> Trace {
         let Skeleton { items, slots, is_exact } = Skeleton::of(self, nodes, port);
-        let mut walker =
-            Walker { slots: vec![(0, 0); slots], transfer: self.tempo.transfer, iterations: 0 };
+        let mut walker = Walker { slots: vec![(0, 0); slots], iterations: 0 };
         let trace = walker.items(&items);
         Trace { is_assumed: trace.is_assumed || !is_exact, ..trace }
     }
@@ -76,7 +75,6 @@ type Interval = (i64, i64);
 
 struct Walker {
     slots: Vec<Interval>,
-    transfer: f64,
     iterations: u32,
 }
 
@@ -87,7 +85,7 @@ impl Walker {
             let (start, trace) = match item {
                 Item::Token => {
                     let rhythm = Rhythm::steady(0.0, 1);
-                    (None, Trace { rhythm, duration: self.transfer, ..Trace::default() })
+                    (None, Trace { rhythm, duration: 1.0, ..Trace::default() })
                 }
                 &Item::Pause(duration) => (None, Trace { duration, ..Trace::default() }),
                 Item::Branch { conditions, arms } => {

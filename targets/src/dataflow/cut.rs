@@ -28,7 +28,7 @@ impl<'a> Cut<'a> {
         let is_region = is_region || nodes.iter().any(is_named);
         let mut cut = Self::default();
         let parts = cut.open(nodes, values, 0, is_region);
-        cut.stages = if is_region { Vec::from_iter([0..cut.tasks.len()]) } else { parts };
+        cut.stages = if is_region { std::iter::once(0..cut.tasks.len()).collect() } else { parts };
         for (task, nodes) in cut.tasks.iter().enumerate() {
             let written = arrays_of(nodes, values).into_iter().filter(|&(_, writes)| writes);
             written.for_each(|(array, _)| cut.writers.entry(array).or_default().push(task));

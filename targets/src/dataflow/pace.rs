@@ -44,6 +44,7 @@ fn record_loop<'a>(
         Some(pipeline) => {
             pace.iteration = f64::from(pipeline.interval) / copies.max(1.0);
             pace.latency = f64::from(pipeline.depth.saturating_sub(1));
+            pace.overlaps = true;
             Some((pipeline, 1.0))
         }
         None => record(tempo, &affine.body, analysis),
@@ -58,6 +59,7 @@ fn record_loop<'a>(
         None if Some(copies) != trips => {
             let body = analysis.bodies.iter().find(|body| body.origin == node.origin);
             pace.iteration = body.map_or(1.0, |body| body.states) / copies.max(1.0);
+            pace.overlaps = body.is_some();
         }
         _ => {}
     }
