@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Dataflow, FifoDesign, Link, Nests, Window, Wiring,
-    nests::shape_of,
+    nests::{is_only_accessed, shape_of},
     transfer::{Passage, Place, counting},
 };
 use crate::{Cause, Refusal, Subject};
@@ -49,7 +49,10 @@ pub fn apply(subject: &Subject, dataflow: &Dataflow) -> Result<Function, Refusal
             assembly.connect(link, design)?;
         }
     }
-    links.iter().filter(|link| link.windows.is_none()).for_each(|link| assembly.hand_over(link));
+    links
+        .iter()
+        .filter(|link| link.windows.is_none())
+        .try_for_each(|link| assembly.hand_over(link))?;
     let function = assembly.finish();
     check_symbols(&function)?;
     check_progress(&function, &links)?;
@@ -126,7 +129,7 @@ impl Assembly {
     }
 
     /// The first reader takes over the writer's buffer. Each other has one of its own, which takes every store too.
-    fn hand_over(&mut self, link: &Link) {
+    fn hand_over(&mut self, link: &Link) -> Result<(), Refusal> {
         let [written, read] = link.buffers;
         let is_first = !self.declarations.iter().any(|node| node.allocation() == Some(written));
         let (kept, other) = if is_first { (written, read) } else { (read, written) };
@@ -136,9 +139,14 @@ impl Assembly {
         if is_first {
             let renames = FxHashMap::from_iter([(read, written)]);
             walk_mut(&mut self.tasks[link.to].work, &mut |node| node.rename(&renames));
-        } else {
-            store_twice(&mut self.tasks[link.from].work, written, read);
+            return Ok(());
         }
+        let work = &mut self.tasks[link.from].work;
+        if let Some(view) = work.iter().find(|node| !is_only_accessed(node, written)) {
+            return Err(Cause::NotInTask.at(view.origin));
+        }
+        store_twice(work, written, read);
+        Ok(())
     }
 
     fn finish(self) -> Function {

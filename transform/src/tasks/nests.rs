@@ -247,7 +247,8 @@ fn is_plain(values: &Values, array: ValueId) -> bool {
     })
 }
 
-fn is_only_accessed(node: &Node, array: ValueId) -> bool {
+/// Whether `node` uses `array` only in affine loads and stores.
+pub(super) fn is_only_accessed(node: &Node, array: ValueId) -> bool {
     let mut is_only = true;
     walk(from_ref(node), &mut |inner| {
         is_only &= inner.access().is_some() || !inner.operands().contains(&&array);
