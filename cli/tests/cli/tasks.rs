@@ -1,8 +1,7 @@
 //! The estimate of designs with tasks, and the tasks that the pass makes.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
-use serde_json::Value;
 use tempfile::tempdir;
 
 use crate::{Expect, emit::emitted, fixture, nestfuse, streams};
@@ -21,8 +20,14 @@ static void copy(const int in[40][50], int out[40][50]) {
 static void reverse_rows(Stream &in, Stream &out) {
   for (int i = 0; i < 40; i++) {
     int row[50];
-    for (int j = 0; j < 50; j++) row[j] = in.read();
-    for (int j = 0; j < 50; j++) out.write(row[49 - j]);
+    for (int j = 0; j < 50; j++) {
+#pragma HLS pipeline
+      row[j] = in.read();
+    }
+    for (int j = 0; j < 50; j++) {
+#pragma HLS pipeline
+      out.write(row[49 - j]);
+    }
   }
 }
 static void region(const int in[40][50], int out[40][50]) {
@@ -76,6 +81,14 @@ fn a_shallow_fifo_holds_up_its_writer() {
 }
 
 #[test]
+fn the_transfers_of_an_unrolled_loop_take_a_cycle_each() {
+    let burst =
+        "#pragma HLS dataflow\nStream s; for (int i = 0; i < 40; i++) {\n#pragma HLS pipeline
+        for (int j = 0; j < 50; j++) s.write(i);\n}\nsave(s, out);";
+    assert_passes(burst, 1.0..1.1);
+}
+
+#[test]
 fn the_iterations_of_a_loop_of_tasks_overlap() {
     let rows = "for (int i = 0; i < 40; i++) {\n#pragma HLS dataflow\nint row[50];
         for (int j = 0; j < 50; j++) row[j] = in[i][j];
@@ -85,23 +98,23 @@ fn the_iterations_of_a_loop_of_tasks_overlap() {
 
 #[test]
 fn fill_takes_tasks_where_they_win_and_they_replay_and_run_as_threads() {
-    let (directory, layers) = (tempdir().unwrap(), fixture("tasks/layers.c"));
-    let cycles = |flags: &str| {
-        let kernels =
-            nestfuse(&format!("report --format json --fill 80 {flags}"), [&layers]).reports(0);
-        assert_eq!(kernels[0]["after"]["fits"], true);
-        kernels[0]["after"]["cycles"].as_u64().unwrap()
-    };
-    assert!(cycles("") < cycles("--tasks=false"));
+    let (directory, network) = (tempdir().unwrap(), fixture("work/networks/keywords.mlir"));
     let schedule = directory.path().join("design.json");
-    let searched =
-        nestfuse("opt --fill 80 --verify --save-schedule", [&schedule, &layers]).succeeds();
-    assert_eq!(nestfuse("opt --fill 80 --schedule", [&schedule, &layers]).succeeds(), searched);
-    let design: Value = serde_json::from_str(&fs::read_to_string(&schedule).unwrap()).unwrap();
-    let tasks = design["functions"]["layers"]["dataflow"]["tasks"].as_array().unwrap();
-    assert!(tasks.iter().any(|task| task["fifos"].as_array().unwrap().len() > 1), "{design}");
-    let optimised = directory.path().join("layers.mlir");
+    let searched = nestfuse("opt --fill 80 --save-schedule", [&schedule, &network]).succeeds();
+    assert!(searched.contains("nestfuse.dataflow") && searched.contains("nestfuse.channel"));
+    assert_eq!(nestfuse("opt --fill 80 --schedule", [&schedule, &network]).succeeds(), searched);
+
+    let figures = |flags: &str, paths: &[&PathBuf]| {
+        let words = format!("report --format json --fill 80 {flags}");
+        nestfuse(&words, paths).reports(0)[0]["after"].clone()
+    };
+    let tasks = figures("--schedule", &[&schedule, &network]);
+    assert_eq!(tasks["fits"], true);
+    assert!(tasks["cycles"].as_u64() < figures("--tasks=false", &[&network])["cycles"].as_u64());
+
+    let optimised = directory.path().join("tasks.mlir");
     fs::write(&optimised, searched).unwrap();
-    let (project, _) = emitted(&optimised, "");
-    assert_eq!(streams::run(project.path(), "-DNF_THREADS").stdout, b"PASS\n");
+    let ((written, _), (project, _)) = (emitted(&network, ""), emitted(&optimised, ""));
+    fs::copy(project.path().join("k.cpp"), written.path().join("k.cpp")).unwrap();
+    assert_eq!(streams::run(written.path(), "-DNF_THREADS").stdout, b"PASS\n");
 }

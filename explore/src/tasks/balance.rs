@@ -14,6 +14,15 @@ const IMPROVED_TASKS: usize = 256;
 pub struct Offer {
     pub cycles: f64,
     pub resources: Resources,
+    /// Of the buffers that it shares with its links.
+    pub banks: f64,
+}
+
+impl Offer {
+    pub fn with_banks_at(mut self, logic: f64) -> Self {
+        self.resources.logic += logic * self.banks;
+        self
+    }
 }
 
 /// How far tasks overlap.
@@ -146,6 +155,7 @@ mod tests {
     fn offers(work: f64) -> Vec<Offer> {
         let offer = |dsp| Offer {
             cycles: work / dsp,
+            banks: 0.0,
             resources: Resources { dsp, ..Resources::default() },
         };
         [1.0, 2.0, 4.0, 8.0, 16.0].map(offer).into()

@@ -37,8 +37,12 @@ const STEP_DOWN: (f64, f64) = (0.85, 0.75);
 const PASSING_SHARES: [f64; 6] = [0.6, 0.3, 0.18, 0.1, 0.06, 0.03];
 /// A link may also take this share of the time that both its ends have to spare.
 const SPARE_SHARE: f64 = 0.2;
-/// How often the budget is cut by what the links turn out to take.
-const ATTEMPTS: usize = 4;
+/// The shares of the budget that are balanced in turn. What is held back may go to lanes.
+const BUDGET_SHARES: [f64; 8] = [1.0, 1.0, 0.98, 0.94, 0.88, 0.8, 0.65, 0.4];
+/// A smaller one is tried only if nothing has fitted.
+const LEAST_SHARE: f64 = 0.85;
+
+type Made = (Candidate, Appraisal);
 
 impl Explorer<'_> {
     pub(crate) fn pinned_tasks(
@@ -81,43 +85,70 @@ impl Exploration<'_, '_> {
             finalists.push(designs);
             offers.push(own);
         }
-        let mut budget = self.ceiling();
-        let mut best: Option<(Candidate, Appraisal)> = None;
-        for _ in 0..ATTEMPTS {
-            let chosen = balance(&offers, &outline.overlap, budget);
-            let strips: Vec<&Finalist> =
-                finalists.iter().zip(&chosen).map(|(all, &at)| &all[at]).collect();
-            let offered: Resources =
-                offers.iter().zip(chosen).map(|(all, at)| all[at].resources).sum();
-            let Some(taken) = self.link(&outline, &strips, &mut best) else { break };
-            budget = self.ceiling() - (taken - offered).max(self.ceiling() - budget) * 1.05;
-        }
-        let (candidate, appraisal) = best?;
+        let (candidate, appraisal) = self.settle(&outline, &finalists, &offers)?;
         (!self.budget.rank(&appraisal).is_rejected && appraisal.cycles() < goal)
             .then_some(candidate)
     }
 
-    /// Joins `strips` by links of more and more lanes while that gains, and keeps the `best` design that fits.
-    /// If the fewest lanes do not fit, gives what they take.
+    /// The best design that fits. An offer leaves out its links, whose logic goes with the banks of their buffers,
+    /// so each design that is made sets the price of a bank for the next.
+    fn settle(
+        &self,
+        outline: &Outline,
+        finalists: &[Vec<Finalist>],
+        offers: &[Vec<Offer>],
+    ) -> Option<Made> {
+        let (mut best, mut tried) = (None, Vec::new());
+        let (mut bank_price, mut links) = (0.0, Resources::default());
+        for share in BUDGET_SHARES {
+            if best.is_some()
+                && (share < LEAST_SHARE || tried.len() * offers.len() > SEARCHES.0 / 2)
+            {
+                break;
+            }
+            let priced = |own: &Vec<Offer>| {
+                own.iter().map(|offer| offer.with_banks_at(bank_price)).collect()
+            };
+            let priced: Vec<Vec<Offer>> = offers.iter().map(priced).collect();
+            let chosen = balance(&priced, &outline.overlap, (self.ceiling() - links) * share);
+            if tried.contains(&chosen) {
+                continue;
+            }
+            let strips: Vec<&Finalist> =
+                finalists.iter().zip(&chosen).map(|(all, &at)| &all[at]).collect();
+            let taken = offers.iter().zip(&chosen).map(|(all, &at)| all[at]);
+            let offered: Resources = taken.clone().map(|offer| offer.resources).sum();
+            links = (self.link(outline, &strips, &mut best)? - offered).max(Resources::default());
+            bank_price = std::mem::take(&mut links.logic)
+                / taken.map(|offer| offer.banks).sum::<f64>().max(1.0);
+            tried.push(chosen);
+        }
+        best
+    }
+
+    /// Joins `strips` by links of more and more lanes, and keeps the `best` design that fits. Gives what the one
+    /// with the fewest takes.
     fn link(
         &self,
         outline: &Outline,
         strips: &[&Finalist],
-        best: &mut Option<(Candidate, Appraisal)>,
+        best: &mut Option<Made>,
     ) -> Option<Resources> {
         let mut designs = PASSING_SHARES.map(|share| linked(outline, strips, share)).to_vec();
         designs.dedup();
+        let mut least = None;
         for design in designs.into_iter().take((SEARCHES.0 / strips.len()).max(2)) {
             let (candidate, appraisal) = self.assemble(design, strips).ok()?;
+            least.get_or_insert(self.budget.taken(&appraisal));
             if self.budget.rank(&appraisal).overflows {
-                return best.is_none().then(|| self.budget.taken(&appraisal));
+                break;
             }
             if best.as_ref().is_none_or(|(_, own)| appraisal.cycles() < own.cycles() * (1.0 - TIE))
             {
                 *best = Some((candidate, appraisal));
             }
         }
-        None
+        least
     }
 
     /// Designs for one strip of `task`, from the largest down.
@@ -139,7 +170,8 @@ impl Exploration<'_, '_> {
                     least.min(Resources { logic, dsp, ..Resources::default() }.share_of(ceiling));
                 if found.iter().all(|(own, _)| own.candidate.design != finalist.candidate.design) {
                     let cycles = outline.cycles(task, finalist.appraisal.cycles());
-                    found.push((finalist, Offer { cycles, resources }));
+                    let banks = outline.banks(task, &finalist.candidate.function.values);
+                    found.push((finalist, Offer { cycles, resources, banks }));
                 }
             }
             if found.len() == before {
@@ -160,11 +192,7 @@ impl Exploration<'_, '_> {
         wide.filter(|finalists| !finalists.is_empty()).or_else(other)
     }
 
-    fn assemble(
-        &self,
-        dataflow: Dataflow,
-        strips: &[&Finalist],
-    ) -> Result<(Candidate, Appraisal), Refusal> {
+    fn assemble(&self, dataflow: Dataflow, strips: &[&Finalist]) -> Result<Made, Refusal> {
         let mut design = Design { dataflow: Some(dataflow), ..Design::default() };
         let mut function = apply(self.subject, &design)?;
         if let Some(region) = self.appraise(&function).estimate.analysis.regions.first() {

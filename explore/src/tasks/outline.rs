@@ -2,7 +2,7 @@
 
 use std::slice::from_ref;
 
-use nestfuse_program::{Indices, Sizes};
+use nestfuse_program::{Indices, Sizes, Values};
 use nestfuse_target::{Code, Resources};
 use nestfuse_transform::{Dataflow, Link, Nests, Rows, TaskDesign, Wiring};
 
@@ -31,6 +31,22 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// Of the buffers that `task` shares with its links, if its work banks them as `values` says. A window that
+    /// moves by one row has a bank for each.
+    pub fn banks(&self, task: usize, values: &Values) -> f64 {
+        let of_end = |(link, end): (&Link, usize)| {
+            let mut banks = values.banks(link.buffers[end]);
+            if let Some(window) =
+                link.windows.map(|windows| windows[end]).filter(|own| own.step == 1)
+            {
+                banks[window.dimension] = window.height;
+            }
+            banks.iter().product::<i64>() as f64
+        };
+        let ends = self.wiring.links.iter().flat_map(|link| [(link, 0), (link, 1)]);
+        ends.filter(|&(link, end)| [link.from, link.to][end] == task).map(of_end).sum()
+    }
+
     /// Of `task` with its links, if the work of one strip takes `strip` cycles.
     pub fn cycles(&self, task: usize, strip: f64) -> f64 {
         let is_own = |link: &&Link| link.windows.is_some() && [link.from, link.to].contains(&task);
