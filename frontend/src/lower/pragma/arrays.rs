@@ -151,7 +151,7 @@ impl Lowering<'_> {
         for array in arrays {
             self.function.arrays[array.0].attributes.set(mark, entries.clone());
         }
-        Ok(Outcome::Recorded)
+        Ok(Outcome::Obeyed)
     }
 
     pub(super) fn channel(&mut self, options: &mut Options) -> Applied {
