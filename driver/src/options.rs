@@ -92,6 +92,8 @@ options! {
         "For target=vitis, write nestfuse.pipeline attributes (default true)";
     "partition" BOOL: rewrites.partition = switch,
         "For target=vitis, partition local arrays (default true)";
+    "stage" BOOL: rewrites.stage = switch,
+        "For target=vitis, run nests on the bus from local buffers (default true)";
     "unroll" BOOL: rewrites.unroll = switch,
         "Unroll innermost loops (default true)";
     "jam" BOOL: rewrites.jam = switch,

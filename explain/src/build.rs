@@ -14,7 +14,7 @@ use nestfuse_transform::Design;
 
 use crate::{
     Apart, Dependence, Edge, Explained, Fusion, LoopTiming, Nest, Note, Region, SourceText,
-    Statement, Timing, Uncosted, drawing, layers::layers,
+    Statement, TaskRegion, Timing, Uncosted, drawing, layers::layers,
 };
 
 /// How many iterations of each nest the estimate walks.
@@ -152,6 +152,9 @@ impl Builder<'_> {
                 as u64,
             assumed: analysis.assumed,
             loops: pipelined.chain(sequential).map(timing).collect(),
+            task_regions: (analysis.regions.iter())
+                .map(|region| TaskRegion::of(region, &function.values, self.text))
+                .collect(),
         }
     }
 

@@ -1,6 +1,6 @@
-//! The fusion graphs of an explanation in Graphviz's language.
+//! The fusion graphs and the task graphs of an explanation in Graphviz's language.
 
-use crate::{Explanation, Region};
+use crate::{Explanation, Region, TaskRegion};
 
 /// `text` as a quoted label. Graphviz reads backslashes and entities even there.
 fn quoted(text: &str) -> String {
@@ -38,6 +38,20 @@ fn statements(region: &Region, prefix: &str) -> Vec<String> {
     nests.chain(fusions).chain(edges).collect()
 }
 
+fn task_statements(region: &TaskRegion, prefix: &str) -> Vec<String> {
+    let tasks = region.tasks.iter().enumerate().map(|(at, task)| {
+        let label = quoted(&format!("{}\n{} cycles", task.name, task.busy));
+        let emphasis =
+            if region.slowest == Some(at) { ", color=orangered, penwidth=3" } else { "" };
+        format!("{prefix}t{at} [label={label}, style=rounded{emphasis}];")
+    });
+    let channels = region.channels.iter().map(|channel| {
+        let label = quoted(&format!("{}\n{}", channel.array, channel.kind()));
+        format!("{prefix}t{} -> {prefix}t{} [label={label}];", channel.from, channel.to)
+    });
+    tasks.chain(channels).collect()
+}
+
 impl Explanation {
     pub fn graphviz(&self) -> String {
         let mut lines = vec!["digraph nestfuse {".to_owned(), "  node [shape=box];".to_owned()];
@@ -53,6 +67,10 @@ impl Explanation {
                     .flat_map(|region| statements(region, &format!("f{at}")))
                     .map(|line| format!("    {line}")),
             );
+            for (number, region) in function.task_regions().iter().enumerate() {
+                let statements = task_statements(region, &format!("f{at}r{number}"));
+                lines.extend(statements.iter().map(|line| format!("    {line}")));
+            }
             lines.push("  }".to_owned());
         }
         lines.join("\n") + "\n}\n"

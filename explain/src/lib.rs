@@ -7,12 +7,14 @@ mod graphviz;
 mod layers;
 mod page;
 mod source;
+mod tasks;
 mod text;
 
 pub use build::Subject;
 pub use front::{Front, Point};
 pub use page::{Exhibit, page};
 pub use source::SourceText;
+pub use tasks::{Channel, Task, TaskRegion};
 pub use text::Detail;
 
 use serde::Serialize;
@@ -102,6 +104,8 @@ pub struct Timing {
     /// Sizes that are known only at run time were assumed.
     pub assumed: bool,
     pub loops: Vec<LoopTiming>,
+    /// Outermost first.
+    pub task_regions: Vec<TaskRegion>,
 }
 
 #[derive(Debug, Serialize)]

@@ -3,7 +3,7 @@
 use minijinja::{Environment, Value, context};
 use nestfuse_hls_flow::report::{Kernel, Report};
 
-use crate::{Explained, Fusion, Region, drawing, text::moves};
+use crate::{Explained, Fusion, Region, TaskRegion, drawing, text::moves};
 
 /// What the page shows of a kernel beside its figures.
 pub struct Exhibit {
@@ -40,6 +40,8 @@ fn kernel(kernel: &Kernel, Exhibit { explained, sources }: &Exhibit) -> Value {
     };
     let region = |region: &Region| context! { graph => drawing::graph(region), fusions => region.fusions.iter().map(fusion).collect::<Vec<_>>() };
     let regions: Vec<Value> = explained.regions.iter().map(region).collect();
+    let task_region = |region: &TaskRegion| context! { times => region, graph => region.graph() };
+    let task_regions: Vec<Value> = explained.task_regions().iter().map(task_region).collect();
     let sources = sources.each_ref().map(|text| text.trim_end().lines().collect::<Vec<_>>());
-    context! { name => kernel.name(), before => kernel.before, after => kernel.after, explained, regions, sources }
+    context! { name => kernel.name(), before => kernel.before, after => kernel.after, explained, regions, task_regions, sources }
 }

@@ -9,7 +9,7 @@ use tabled::{
     settings::{Padding, Style},
 };
 
-use crate::{Explained, Explanation, Layer};
+use crate::{Explained, Explanation, Layer, TaskRegion};
 
 /// How much is said of a network. Any other function is always described in full.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,10 +25,14 @@ impl Explanation {
         templates.set_lstrip_blocks(true);
         templates.add_function("moves", moves);
         let tables: Vec<_> = self.functions.iter().map(table).collect();
+        let timelines = |function: &Explained| -> Vec<Vec<String>> {
+            function.task_regions().iter().map(TaskRegion::lines).collect()
+        };
+        let timelines: Vec<_> = self.functions.iter().map(timelines).collect();
         let omissions: [&str; 6] =
             [NotModelled, NotSkewed, GaveUp, Limit, Overlap, Unspent].map(Into::into);
         let all = detail == Detail::All;
-        let context = context! { tables, omissions, all, ..Value::from_serialize(self) };
+        let context = context! { tables, timelines, omissions, all, ..Value::from_serialize(self) };
         templates.render_str(include_str!("explanation.txt"), context)
     }
 }

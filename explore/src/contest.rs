@@ -72,8 +72,12 @@ impl Explorer<'_> {
     }
 
     pub(crate) fn best(&self, subject: &Subject, pins: &Pins) -> Result<Finalist, Refusal> {
+        if let Some(staged) = self.pinned_staging(subject, pins) {
+            return staged;
+        }
         let exploration = Exploration::new(*self, subject, pins);
-        exploration.pinned_wavefronts().unwrap_or_else(|| exploration.contest())
+        let best = exploration.pinned_wavefronts().unwrap_or_else(|| exploration.contest())?;
+        Ok(self.with_staging(subject, pins, best))
     }
 }
 

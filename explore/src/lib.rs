@@ -18,6 +18,7 @@ mod raster;
 mod rewrites;
 mod scheduler;
 pub mod search;
+mod staging;
 mod storage;
 mod tasks;
 mod unrolling;

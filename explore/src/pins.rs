@@ -16,6 +16,7 @@ pub struct Pins {
     pub wavefronts: Option<BTreeMap<SiteId, Wavefront>>,
     pub distributed: Option<bool>,
     pub parallel: Option<bool>,
+    pub staging: Option<Vec<nestfuse_transform::Staging>>,
     pub fusions: Option<Vec<Fusion>>,
     pub rasters: Option<Vec<Raster>>,
     pub streams: Option<bool>,

@@ -67,6 +67,13 @@ pub enum Family {
     Versal,
 }
 
+impl Family {
+    /// The width to which bursts are widened: that of the fast ports of a Zynq of this family.
+    pub fn bus_bits(self) -> u32 {
+        if self == Self::Series7 { 64 } else { 128 }
+    }
+}
+
 /// How much of each resource a part has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

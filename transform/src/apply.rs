@@ -45,6 +45,9 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
 }
 
 fn rewritten(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
+    if !design.staging.is_empty() {
+        return crate::staging::apply(subject, design);
+    }
     let mut function = if design.wavefronts.is_empty() {
         staged(subject, design)?
     } else {

@@ -10,7 +10,7 @@ use crate::{Narrowing, Raster, Tiling, Wavefront};
 
 /// The fields are applied in this order. The default changes nothing, and nor does a site that is not listed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Design {
     /// The rest takes the arguments to be separate, and runs only if a test finds that they are.
     pub overlap_test: bool,
@@ -21,6 +21,8 @@ pub struct Design {
     pub distributed: bool,
     /// A parallel loop stays one.
     pub parallel: bool,
+    /// The nests that run from buffers of their arrays in DRAM. With any, no later field may be set.
+    pub staging: Vec<crate::Staging>,
     pub fusions: Vec<Fusion>,
     /// Pipelines that each become one loop over their pixels. A design has these or fusions.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

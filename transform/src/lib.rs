@@ -17,6 +17,7 @@ mod raster;
 mod refusal;
 mod rewrite;
 mod sites;
+mod staging;
 mod storage;
 mod subject;
 mod tasks;
@@ -40,6 +41,7 @@ pub use raster::{Obstacle, Proposal, Raster, Rastered, Summary, proposals, raste
 pub use refusal::{Cause, Refusal};
 pub use rewrite::Rewriter;
 pub use sites::{Site, SiteKind};
+pub use staging::{Buffer, Cut, Stageable, Staging, TiledNest, loop_at, loops_within};
 pub use storage::{Draft, Effect};
 pub use subject::Subject;
 pub use tasks::{

@@ -39,6 +39,19 @@ pub enum Cause {
     #[error("`distributed` is set, but no nest can be split")]
     NothingToDistribute,
 
+    #[error("with `staging`, only `distributed` may be set, and the nests must be in their order")]
+    StagedOtherwise,
+    #[error("the function has no loop {0}")]
+    NoLoop(usize),
+    #[error(
+        "only loops, loads, stores and arithmetic on whole arrays of static shape, with no result, can be staged"
+    )]
+    NotStageable,
+    #[error("arrays that may overlap cannot be staged")]
+    StagedOverlap,
+    #[error("`tile` needs {0} sizes, each from 1 to the iterations of its loop")]
+    TileSizes(usize),
+
     #[error("a fusion names no nest")]
     EmptyFusion,
     #[error("the function has no nest {} that can be scheduled", .0.0)]

@@ -27,6 +27,12 @@ fn script(
     settings: &Settings,
 ) -> String {
     let add_testbench = |name| format!("add_files -tb {name} -cflags -DNF_HLS_SIMULATION\n");
+    let bits = settings.device.part.family.bus_bits();
+    let widen = format!(
+        "# Bursts are widened, so each array in DRAM must start at a multiple of {bytes} bytes.\n\
+         config_interface -m_axi_max_widen_bitwidth {bits} -m_axi_alignment_byte_size {bytes}\n",
+        bytes = bits / 8
+    );
     format!(
         include_str!("vitis.tcl"),
         project = project,
@@ -37,6 +43,7 @@ fn script(
         flow = if program == "vivado_hls" { "" } else { "-flow_target vivado " },
         part = tcl_word(&settings.device.part.vitis),
         clock = settings.device.clock,
+        widen = if design.buses().is_empty() || program == "vivado_hls" { "" } else { &widen },
         simulate = if sources.testbench.is_some() { "csim_design\n" } else { "" },
     )
 }

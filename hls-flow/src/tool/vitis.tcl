@@ -10,5 +10,5 @@ config_compile -pipeline_loops 0
 config_unroll -tripcount_threshold 0
 # Older releases do not take this form.
 catch {{config_array_partition -throughput_driven off}}
-{simulate}csynth_design
+{widen}{simulate}csynth_design
 exit

@@ -7,7 +7,7 @@
 use nestfuse_program::{ValueId, Values};
 
 use super::{graph::OpId, guards::GuardId, ports::Demand};
-use crate::{Family, Model, Unit};
+use crate::{Model, Unit};
 
 /// The cycles of the tool's adapter for a request, on top of the memory's.
 const ADAPTER_LATENCY: u32 = 8;
@@ -32,7 +32,7 @@ impl Bus {
     /// latency and no widening. An emitted one has a bundle for each array, and is taken to run from DRAM.
     pub fn of(array: ValueId, values: &Values, model: &Model) -> Self {
         let Some(port) = values.buses.get(&array).filter(|_| model.as_written) else {
-            let width = if model.family == Family::Series7 { 64 } else { 128 };
+            let width = model.family.bus_bits();
             return Self { bundle: array, latency: ADAPTER_LATENCY + DRAM_LATENCY, width };
         };
         let first = values.buses.iter().find(|(_, other)| other.bundle == port.bundle);

@@ -22,6 +22,7 @@ const TILINGS: usize = 40;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transform {
     OverlapTest,
+    Stage,
     Skew,
     Steps,
     Distribute,
@@ -55,6 +56,9 @@ struct Designer<'a, 'calls> {
 
 /// `None` if `focus` found no place.
 pub fn design(subject: &Subject, focus: Transform, choices: &mut Choices) -> Option<Design> {
+    if focus == Transform::Stage {
+        return crate::staging::design(subject, choices);
+    }
     let is_tested =
         focus == Transform::OverlapTest || subject.behind_test().is_some() && choices.percent(60);
     let subject = if is_tested { &subject.behind_test()?.1 } else { subject };

@@ -124,6 +124,7 @@ files! {
     unroll_borders hoist loads_first unroll jam tile partition share_buffers flatten pipeline narrow
     raster streams
     tasks skew steps units
+    stage
 }
 
 #[test]

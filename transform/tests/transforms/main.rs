@@ -10,6 +10,7 @@ mod layers;
 mod planted;
 mod program;
 mod properties;
+mod staging;
 mod tasks;
 
 #[expect(dead_code, reason = "these tests shrink a design, and not its program")]

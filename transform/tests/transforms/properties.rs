@@ -10,6 +10,7 @@ use std::{
 };
 
 use nestfuse_mlir::Source;
+use nestfuse_program::Interface;
 use nestfuse_transform::{Design, Folding, Peeling, Reach, Step};
 use nestfuse_verify::{Finding, Problem, Verdict};
 use proptest::{
@@ -68,18 +69,21 @@ fn program(focus: Transform, choices: &mut Choices) -> Program {
         None if focus == Steps => fronts::triangle(choices),
         None if focus == TileSums => layers::program(choices),
         None if focus == Narrow => filters::program(choices),
+        None if focus == Stage && choices.percent(60) => crate::staging::program(choices),
         None if focus == Distribute || choices.percent(50) => wild::program(choices),
         None => stages::program(choices),
     };
     let may_overlap = focus == OverlapTest || choices.percent(20) && !matches!(focus, Skew | Steps);
-    Program { source: Source::text("random", &text), may_overlap, ..Program::default() }
+    let interface = if focus == Stage { Interface::Axi } else { Interface::Memory };
+    Program { source: Source::text("random", &text), may_overlap, interface, ..Program::default() }
 }
 
 fn failure(program: &Program, design: Option<&Design>, problem: &str) -> TestCaseError {
     let given = if program.may_overlap { "// GIVEN: overlap\n" } else { "" };
+    let bus = if program.interface == Interface::Axi { "// GIVEN: axi\n" } else { "" };
     let design = serde_json::to_string(&design).unwrap();
     let text = program.source.as_text().unwrap();
-    TestCaseError::fail(format!("{problem}\n{given}// APPLY: {design}\n{text}"))
+    TestCaseError::fail(format!("{problem}\n{given}{bus}// APPLY: {design}\n{text}"))
 }
 
 /// One loop over nests that lie far apart is right, but too long to run.
@@ -149,6 +153,7 @@ macro_rules! properties {
 
 properties! {
     overlap_test: OverlapTest,
+    stage: Stage,
     skew: Skew,
     steps: Steps,
     distribute: Distribute,

@@ -1,0 +1,303 @@
+//! Designs that run nests on the bus from local buffers.
+//!
+//! For a share of the block RAM, each nest's tile grows by the step that saves most traffic for the memory that
+//! it takes. Its kernel is then explored as a function of its own, within its share of the part. A few such
+//! shares are each made into code and estimated, and compete with the best design that leaves the arrays in DRAM.
+
+use std::slice::from_ref;
+
+use nestfuse_program::{Calls, Function, Indices, Profile, Protocol, Sizes, count};
+use nestfuse_schedule::remark::{RemarkKind, counted};
+use nestfuse_target::{Objective, ResourceCaps, Resources};
+use nestfuse_transform::{
+    Design, Refusal, Stageable, Staging, Subject, TiledNest, apply, loop_at, loops_within,
+};
+
+use crate::{
+    Account, Explorer, Pins, Rewrites, appraisal::Appraisal, budget::Budget, contest::Finalist,
+    exploration::Candidate,
+};
+
+/// A larger function is not staged, since each nest is explored several times.
+const MAX_NODES: usize = 600;
+const BLOCK_RAM_BITS: f64 = 18.0 * 1024.0;
+/// The share of the block RAM that buffers may take, with `fill` and without. Banks round it up.
+const MEMORY_SHARES: [f64; 2] = [0.5, 0.125];
+/// Smaller tiles start to overlap sooner, and leave room for more banks.
+const SHRINKING: [f64; 3] = [1.0, 0.25, 1.0 / 16.0];
+/// The shares of the part that kernels are given, until the code around them fits too.
+const UNIT_SHARES: [f64; 3] = [1.0, 0.85, 0.5];
+/// The bits of a beat that are tried.
+const BEATS: [i64; 3] = [8, 64, 128];
+/// For choosing sizes: the bits of a beat, and the cycles that a row of a copy and a whole copy cost beyond theirs.
+const NOMINAL_BEAT: f64 = 64.0;
+const ROW_CYCLES: f64 = 4.0;
+const COPY_CYCLES: f64 = 80.0;
+/// And the iterations that a kernel is taken to run in a clock.
+const NOMINAL_WIDTH: f64 = 32.0;
+
+/// A nest, and the iterations that it runs.
+struct Work {
+    nest: usize,
+    shape: Stageable,
+    steps: f64,
+}
+
+/// What a tile costs.
+#[derive(Clone, Copy)]
+struct Quote {
+    cycles: f64,
+    bits: f64,
+}
+
+struct Stager<'a, 'calls> {
+    explorer: Explorer<'a>,
+    subject: &'a Subject<'calls>,
+    budget: Budget<'a>,
+    ceiling: Resources,
+}
+
+impl Explorer<'_> {
+    /// The staged design that `pins` give, if they give one.
+    pub(crate) fn pinned_staging(
+        &self,
+        subject: &Subject,
+        pins: &Pins,
+    ) -> Option<Result<Finalist, Refusal>> {
+        let staging = pins.staging.clone().filter(|staging| !staging.is_empty())?;
+        let design =
+            Design { distributed: pins.distributed.unwrap_or(false), staging, ..Design::default() };
+        Some(Stager::new(*self, subject).finalist(design, Account::default()))
+    }
+
+    /// `unstaged`, or a staged design that beats it.
+    pub(crate) fn with_staging(
+        &self,
+        subject: &Subject,
+        pins: &Pins,
+        unstaged: Finalist,
+    ) -> Finalist {
+        let function = subject.function();
+        let is_on_bus = |&argument: &_| {
+            function.values[argument].as_memref().is_some()
+                && subject.protocol(argument) == Some(Protocol::Axi)
+        };
+        let is_free = pins.staging.is_none()
+            && pins.fusions.is_none()
+            && pins.unrolling.is_empty()
+            && pins.storage.is_empty();
+        if !(is_free && self.rewrites.stage && self.target.traits().pipelines)
+            || self.target.setting().objective != Objective::Latency
+            || !function.arguments().iter().any(is_on_bus)
+            || count(&function.blocks[0].nodes) > MAX_NODES
+        {
+            return unstaged;
+        }
+        let stager = Stager::new(*self, subject);
+        let ways = [false, true].into_iter().filter(|&distributed| {
+            pins.distributed
+                .map_or(self.rewrites.distribute || !distributed, |pinned| pinned == distributed)
+        });
+        let staged = ways.filter_map(|distributed| stager.best(distributed));
+        staged.fold(unstaged, better)
+    }
+}
+
+fn better(one: Finalist, other: Finalist) -> Finalist {
+    if other.rank < one.rank { other } else { one }
+}
+
+impl<'a, 'calls> Stager<'a, 'calls> {
+    fn new(explorer: Explorer<'a>, subject: &'a Subject<'calls>) -> Self {
+        let budget = Budget::new(explorer.target, &explorer.rewrites, subject.function());
+        let ceiling = explorer.rewrites.caps.within(explorer.target.capacity());
+        Self { explorer, subject, budget, ceiling }
+    }
+
+    fn finalist(&self, design: Design, account: Account) -> Result<Finalist, Refusal> {
+        let function = apply(self.subject, &design)?;
+        let appraisal = Appraisal::of_function(self.explorer.target, &function);
+        let rank = self.budget.rank(&appraisal);
+        Ok(Finalist { candidate: Candidate { design, function, account }, appraisal, rank })
+    }
+
+    fn best(&self, distributed: bool) -> Option<Finalist> {
+        let (function, _) = self.subject.unfused(distributed).ok()?;
+        let share = MEMORY_SHARES[usize::from(self.explorer.rewrites.caps.fill.is_none())];
+        let bits = self.ceiling.bram * BLOCK_RAM_BITS * share;
+        let outermost = loops_within(&function.blocks[0].nodes, 0);
+        let each = bits / outermost.len() as f64;
+        let works: Vec<Work> =
+            outermost.into_iter().flat_map(|nest| self.works(function, nest, each)).collect();
+        works.iter().find(|work| !work.shape.staged.is_empty())?;
+        let mut tilings: Vec<Vec<Vec<i64>>> = Vec::new();
+        for shrinking in SHRINKING {
+            let tile = |work: &Work| {
+                let whole: Vec<i64> = work.shape.cuts.iter().map(|cut| cut.trips).collect();
+                let needed =
+                    quote(function, work, &whole).map_or(f64::INFINITY, |quote| quote.bits);
+                grown_tile(function, work, needed.min(bits / works.len() as f64) * shrinking)
+            };
+            let tiles = works.iter().map(tile).collect();
+            if !tilings.contains(&tiles) {
+                tilings.push(tiles);
+            }
+        }
+        let mut best: Option<Finalist> = None;
+        for share in UNIT_SHARES {
+            let designs =
+                tilings.iter().filter_map(|tiles| self.complete(distributed, &works, tiles, share));
+            best = best.into_iter().chain(designs).reduce(better);
+            best.as_ref()?;
+            if best.as_ref().is_some_and(|best| !best.rank.overflows) {
+                break;
+            }
+        }
+        best
+    }
+
+    /// The nest, if its smallest tile takes at most `bits`, or else those within it that can be staged.
+    fn works(&self, function: &Function, nest: usize, bits: f64) -> Vec<Work> {
+        let Some(node) = loop_at(function, nest) else { return Vec::new() };
+        let work = Stageable::at(function, self.subject, nest).ok().map(|shape| {
+            let profile = Profile::of(from_ref(node), &Indices::of(function), &Sizes::default(), 1);
+            Work { nest, shape, steps: profile.runs.steps(from_ref(node)).max(1.0) }
+        });
+        let fits = |work: &Work| {
+            quote(function, work, &vec![1; work.shape.cuts.len()])
+                .is_some_and(|quote| quote.bits <= bits)
+        };
+        if let Some(work) = work.filter(fits) {
+            return vec![work];
+        }
+        let inner = loops_within(node.as_loop().map_or(&[], |affine| &affine.body), nest + 1);
+        inner
+            .iter()
+            .flat_map(|&nest| self.works(function, nest, bits / inner.len() as f64))
+            .collect()
+    }
+
+    /// Explores each kernel. Nests run in turn and share no unit, so each gets a share by the root of its work.
+    fn complete(
+        &self,
+        distributed: bool,
+        works: &[Work],
+        tiles: &[Vec<i64>],
+        share: f64,
+    ) -> Option<Finalist> {
+        let (function, remarks) = self.subject.unfused(distributed).ok()?;
+        let roots: f64 = works.iter().map(|work| work.steps.sqrt()).sum();
+        let (mut staging, mut account) = (Vec::new(), Account::remarking(remarks.to_vec()));
+        for (work, tile) in works.iter().zip(tiles) {
+            let tiled = work.shape.tiled(function, tile).ok()?;
+            let kernel = self.kernel(&tiled, share * work.steps.sqrt() / roots)?;
+            account
+                .remarks
+                .push(RemarkKind::Rewritten.at(work.shape.origin, wording(&tiled, tile)));
+            account.remarks.extend(kernel.account.remarks);
+            staging.push(Staging {
+                nest: work.nest,
+                tile: tile.clone(),
+                beat: 0,
+                kernel: kernel.design,
+            });
+        }
+        let with_beat = |beat: i64| {
+            let staging = staging.iter().map(|own| Staging { beat, ..own.clone() }).collect();
+            self.finalist(Design { distributed, staging, ..Design::default() }, account.clone())
+                .ok()
+        };
+        BEATS.into_iter().filter_map(with_beat).reduce(better)
+    }
+
+    fn kernel(&self, tiled: &TiledNest, share: f64) -> Option<Candidate> {
+        let Rewrites { caps, partition, .. } = self.explorer.rewrites;
+        let Resources { logic, dsp, bram, uram, .. } = self.ceiling * share;
+        let [max_lut, max_dsp, max_bram, max_uram] =
+            [logic, dsp, bram / 2.0, uram].map(|amount| Some(amount as u32));
+        let caps = ResourceCaps { max_lut, max_dsp, max_bram, max_uram, ..caps };
+        let rewrites = Rewrites { caps, partition_arguments: partition, ..self.explorer.rewrites };
+        let calls = Calls::default();
+        let subject = tiled.kernel_subject(self.subject, &calls);
+        Some(
+            Explorer { rewrites, ..self.explorer }.best(&subject, &Pins::default()).ok()?.candidate,
+        )
+    }
+}
+
+/// The sizes that are tried for a loop, from 1 up: each about twice the last, and a divisor if one is near.
+fn sizes(trips: i64) -> Vec<i64> {
+    let size = |halvings: u32| {
+        let even = ((trips - 1) >> halvings) + 1;
+        let near = (0..=(even / 4).min(512)).flat_map(|offset| [even - offset, even + offset]);
+        near.into_iter().find(|size| trips % size == 0).unwrap_or(even)
+    };
+    let mut sizes: Vec<i64> = (0..=trips.ilog2() + 1).rev().map(size).collect();
+    sizes.dedup();
+    sizes
+}
+
+fn grown_tile(function: &Function, work: &Work, bits: f64) -> Vec<i64> {
+    let ladders: Vec<Vec<i64>> = work.shape.cuts.iter().map(|cut| sizes(cut.trips)).collect();
+    let mut tile = vec![1; ladders.len()];
+    while let Some(now) = quote(function, work, &tile) {
+        let step = |(at, ladder): (usize, &Vec<i64>)| {
+            let mut grown = tile.clone();
+            grown[at] = *ladder.iter().find(|&&size| size > tile[at])?;
+            let then =
+                quote(function, work, &grown).filter(|then| then.bits <= bits.max(now.bits))?;
+            Some(((now.cycles - then.cycles) / (then.bits - now.bits).max(1.0), grown))
+        };
+        match ladders
+            .iter()
+            .enumerate()
+            .filter_map(step)
+            .max_by(|one, other| one.0.total_cmp(&other.0))
+        {
+            Some((_, grown)) => tile = grown,
+            None => break,
+        }
+    }
+    tile
+}
+
+/// The cycles of all copies and of the iterations that the last tiles waste, and the bits of the buffers.
+fn quote(function: &Function, work: &Work, tile: &[i64]) -> Option<Quote> {
+    let tiled = work.shape.tiled(function, tile).ok()?;
+    let (counts, values) = (tiled.counts(), &tiled.kernel.values);
+    let pairs = work.shape.cuts.iter().zip(tile);
+    let padding: f64 = pairs
+        .map(|(cut, &size)| ((cut.trips + size - 1) / size * size) as f64 / cut.trips as f64)
+        .product();
+    let sums = tiled.sums.iter().filter_map(|&array| values[array].as_memref()?.bytes());
+    let mut quote = Quote {
+        cycles: (padding - 1.0) * work.steps / NOMINAL_WIDTH,
+        bits: 8.0 * sums.sum::<f64>(),
+    };
+    for buffer in &tiled.buffers {
+        let shape = buffer.shape();
+        let cells: f64 = shape.iter().map(|&size| size as f64).product();
+        let bits = cells * f64::from(buffer.element(values).bits()?);
+        let rows = cells / shape.last().map_or(1.0, |&size| size as f64);
+        let runs: f64 = counts[..buffer.level].iter().map(|&count| count as f64).product();
+        let copies = f64::from(u8::from(buffer.is_loaded) + u8::from(buffer.is_stored));
+        let is_ping_pong = buffer.level > 0 && buffer.level == counts.len();
+        quote.cycles += runs * copies * (bits / NOMINAL_BEAT + rows * ROW_CYCLES + COPY_CYCLES);
+        quote.bits += if is_ping_pong { 2.0 * copies * bits } else { bits };
+    }
+    Some(quote)
+}
+
+fn wording(tiled: &TiledNest, tile: &[i64]) -> String {
+    let buffers = counted(tiled.buffers.len(), "local buffer");
+    match tiled.counts().iter().product::<i64>() {
+        1 => format!("it runs on {buffers}, which bursts fill before it and empty after it"),
+        tiles => {
+            let sizes: Vec<String> = tile.iter().map(i64::to_string).collect();
+            format!(
+                "it runs in {tiles} tiles of {} on {buffers}, which bursts fill and empty while it computes",
+                sizes.join("x")
+            )
+        }
+    }
+}
