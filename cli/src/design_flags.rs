@@ -27,6 +27,9 @@ pub struct DesignFlags {
     /// A run-time size: N for all, K=N for argument K (a name, or a position from 0), or K=NxM for its dynamic dimensions
     #[arg(long, value_name = "SIZE")]
     size: Vec<String>,
+    /// The same, but a size that is an argument stays a port, and may be up to this
+    #[arg(long, value_name = "SIZE")]
+    max_size: Vec<String>,
     /// Streams mark the start of a frame with TUSER, and the end of each line with TLAST
     #[arg(long)]
     pub video: bool,
@@ -40,7 +43,9 @@ impl DesignFlags {
     }
 
     pub fn sizes(&self) -> Result<GivenSizes> {
-        GivenSizes::parse(&self.size).map_err(anyhow::Error::msg)
+        let parse = |flags: &[String]| GivenSizes::parse(flags).map_err(anyhow::Error::msg);
+        let sizes = parse(&self.size)?;
+        Ok(if self.max_size.is_empty() { sizes } else { sizes.up_to(parse(&self.max_size)?) })
     }
 
     pub fn tops<'module>(

@@ -103,7 +103,7 @@ impl Emit {
         let sizes = self.design.sizes()?;
         let module = source.load(None)?;
         let top = self.design.only_top(source, &module)?;
-        let mut design = HlsDesign::of(&module, top, &sizes)?;
+        let mut design = HlsDesign::resizable(&module, top, &sizes)?;
         let target = followed(self.target, top, "target")?;
         let interface = followed(self.interface, top, "interface")?;
         let rate = Some(followed(None, top, "rate")?).filter(|&rate| rate > 0);
@@ -124,9 +124,10 @@ impl Emit {
         if self.bench.is_wanted()
             && let Some(path) = self.place(&testbench, self.testbench.as_deref())?
         {
+            let fixed = HlsDesign::of(&module, top, &sizes)?;
             let text = self
                 .bench
-                .testbench(source, &design, &sizes.settled(&module, top))?
+                .testbench(source, &fixed, &sizes.settled(&module, top))?
                 .source(&design, language);
             companions.push((testbench, path, text));
         } else {

@@ -342,6 +342,10 @@ impl Preparation<'_> {
             }
         }
         if kernel.tool != Tool::Estimate || self.extras.only_top {
+            if sizes.has_limits() {
+                designs[1] = HlsDesign::resizable(&modules[1], rewritten, sizes)?;
+                designs[1].connect(self.connection)?;
+            }
             designs.iter_mut().try_for_each(HlsDesign::outline_tasks)?;
         }
         let exhibit = self.extras.exhibits.then(|| self.exhibit(file, top)).transpose()?;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 /// A [`Design`](nestfuse_transform::Design) with parts left out. A field that is absent is searched, and so
 /// is a site or an array that is not listed. The search lists them all, so its own designs pin everything.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pins {
     pub overlap_test: Option<bool>,

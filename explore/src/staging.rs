@@ -82,13 +82,16 @@ impl Explorer<'_> {
             function.values[argument].as_memref().is_some()
                 && subject.protocol(argument) == Some(Protocol::Axi)
         };
-        let is_free = pins.staging.is_none()
-            && pins.fusions.is_none()
-            && pins.unrolling.is_empty()
-            && pins.storage.is_empty();
+        // A staged design does not keep to the order of a stream.
+        let is_stream = |&argument: &_| {
+            function.values[argument].as_memref().is_some()
+                && subject.protocol(argument).is_none_or(|protocol| protocol.rate().is_some())
+        };
+        let is_free = *pins == Pins { distributed: pins.distributed, ..Pins::default() };
         if !(is_free && self.rewrites.stage && self.target.traits().pipelines)
             || self.target.setting().objective != Objective::Latency
             || !function.arguments().iter().any(is_on_bus)
+            || function.arguments().iter().any(is_stream)
             || count(&function.blocks[0].nodes) > MAX_NODES
         {
             return unstaged;

@@ -8,8 +8,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Access, Atom, Cast, Condition, Expr, Extreme, Function, Kind, Literal, Loop, MemRef, Node,
-    Opcode, Operation, Operator, Origin, ValueId, Values, View,
+    Access, Atom, Cast, Condition, Expr, Extreme, Function, IntegerOp, Kind, Literal, Loop, MemRef,
+    Node, Opcode, Operation, Operator, Origin, ValueId, Values, View,
 };
 
 /// The iterations that one run may take.
@@ -189,11 +189,15 @@ impl Slicer<'_> {
             (&Opcode::Constant(Literal::Integer(number)), _) => {
                 self.known.insert(results[0], number.into());
             }
-            (Opcode::Cast(Cast::Index | Cast::ExtSI), _) => {
-                let number = self.known.get(&operands[0]).and_then(Expr::as_constant);
+            _ => {
+                let constant = |at: usize| self.known.get(operands.get(at)?)?.as_constant();
+                let number = folded(opcode, [0, 1].map(constant)).filter(|&number| {
+                    self.values[results[0]]
+                        .bits()
+                        .is_some_and(|bits| matches!(number >> (bits - 1), 0 | -1))
+                });
                 self.known.extend(number.map(|number| (results[0], number.into())));
             }
-            _ => {}
         }
         true
     }
@@ -240,6 +244,21 @@ impl Item<'_> {
                 lower.iter().chain(upper).any(in_expr) || body.iter().any(in_item)
             }
         }
+    }
+}
+
+/// The exact result of the arithmetic that sizes go through.
+fn folded(opcode: &Opcode, operands: [Option<i64>; 2]) -> Option<i64> {
+    match (opcode, operands) {
+        (Opcode::Cast(Cast::Index | Cast::ExtSI), [number, _]) => number,
+        (Opcode::Integer(operator), [Some(left), Some(right)]) => match operator {
+            IntegerOp::AddI => left.checked_add(right),
+            IntegerOp::SubI => left.checked_sub(right),
+            IntegerOp::MulI => left.checked_mul(right),
+            IntegerOp::DivSI => left.checked_div(right),
+            _ => None,
+        },
+        _ => None,
     }
 }
 

@@ -264,3 +264,100 @@ fn many_local_arrays_do_not_overflow_the_stack() {
     ));
     assert_passes(emitted(chain.path(), "").0.path(), "");
 }
+
+#[test]
+fn frame_sizes_may_be_given_at_run_time() {
+    let directory = tempfile::tempdir().unwrap();
+    let flags = "--port in=stream,out=stream --video --max-size height=100 --max-size width=200";
+    let (sized, code) =
+        emitted(&fixture("streams/sized.c"), &format!("{flags} --size height=5 --size width=12"));
+    assert_has(
+        &code,
+        &[
+            "s_axilite port=width",
+            "out_beat.write(out, (width / 2));",
+            "loop_tripcount min=0 max=100",
+        ],
+    );
+    assert_passes(sized.path(), SANITISE);
+    nestfuse(&format!("compile {flags} -o ."), [fixture("streams/sized.c")])
+        .current_dir(&directory)
+        .succeeds();
+    let caller = "#include <stdlib.h>
+        void shrink(int height, int width, const void *in, void *out);
+        int main(int count, char **words) {
+          unsigned char in[3][4] = {{1, 3, 5, 7}, {0}, {2, 4, 6, 8}}, out[100][100];
+          shrink(3, atoi(words[1]), in, out);
+          return out[0][0] != 4 || out[2][1] != 14;
+        }";
+    fs::write(directory.path().join("caller.c"), caller).unwrap();
+    shell("gcc -c caller.c; g++ caller.o shrink.cpp; ./a.out 4", directory.path()).succeeds();
+    let stopped = shell("./a.out 202", directory.path()).output().unwrap().stderr;
+    assert_has(
+        &String::from_utf8_lossy(&stopped),
+        &["this design was made for width from 2 to 200"],
+    );
+    assert_has(
+        &refusal("--max-size 100", &fixture("streams/sized.c")),
+        &["the rows of in change their length"],
+    );
+}
+
+#[test]
+fn a_product_in_dram_is_staged_near_the_floor_of_its_part() {
+    let flags = "--interface axi --fill 100";
+    let after =
+        nestfuse(&format!("report --format json {flags}"), [fixture("../examples/dram.mlir")])
+            .reports(0)[0]["after"]
+            .clone();
+    let floor = 5 * (1 << 30) / 220;
+    assert_eq!(after["fits"], true);
+    assert!((floor..floor * 3 / 2).contains(&after["cycles"].as_u64().unwrap()), "{after}");
+}
+
+#[test]
+fn a_staged_design_keeps_its_bits_as_threads_and_is_drawn() {
+    let small = edited("../examples/dram.mlir", "1024", "53");
+    let flags = "--interface axi --max-bram 24 --max-dsp 20 --fill 100";
+    let directory = tempfile::tempdir().unwrap();
+    nestfuse(&format!("compile {flags} --verify -o ."), [small.path()])
+        .current_dir(&directory)
+        .succeeds();
+    let script = "g++ -DNF_THREADS -pthread product.cpp product_tb.cpp; ./a.out; grep -c m_axi_max_widen *.tcl";
+    assert_eq!(shell(script, directory.path()).succeeds(), "PASS\n1\n");
+    let replay = format!("opt {flags} --schedule product_design.json");
+    let replayed = nestfuse(&replay, [small.path()]).current_dir(&directory).succeeds();
+    assert_eq!(
+        replayed,
+        fs::read_to_string(directory.path().join("product_optimised.mlir")).unwrap()
+    );
+    let shown = |words: &str| nestfuse(&format!("{words} {flags}"), [small.path()]).succeeds();
+    assert_has(
+        &shown("explain"),
+        &["Tasks that run side by side", "#  slowest", "load_a -> compute: a_tile, ping-pong"],
+    );
+    assert_has(&shown("explain --format dot"), &["[label=\"b_tile\\nping-pong\"]"]);
+    assert_has(
+        &shown("report --format html"),
+        &["aria-label=\"Task graph\"", "class=\"bar slowest\""],
+    );
+}
+
+/// `NESTFUSE_FRAME=1080x1920` runs a full frame.
+#[test]
+fn threads_run_a_whole_frame_at_the_least_depths() {
+    let frame = std::env::var("NESTFUSE_FRAME").unwrap_or("90x120".to_owned());
+    let (rows, columns) = frame.split_once('x').unwrap();
+    let mut text = fs::read_to_string(fixture("streams/lanes.mlir")).unwrap();
+    for (old, new) in [
+        ("<8x16x", format!("<{frame}x")),
+        ("<16x8x", format!("<{columns}x{rows}x")),
+        ("<8xi", format!("<{rows}xi")),
+        ("to 8 ", format!("to {rows} ")),
+        ("to 16 ", format!("to {columns} ")),
+        ("depth = 16}", format!("depth = {columns}}}")),
+    ] {
+        text = text.replace(old, &new);
+    }
+    assert_passes(emitted(written(&text).path(), "").0.path(), "-DNF_THREADS -DNF_HLS_SIMULATION");
+}

@@ -1,12 +1,18 @@
 //! The types of stream ports, how cells lie in a beat, and how software passes an array through a stream.
 
-use nestfuse_program::Type;
+use nestfuse_program::{Expr, Type};
 
 use super::{include, term::Term};
-use crate::design::{Element, Parameter, Signature, Stream};
+use crate::design::{Element, Parameter, Signature, Stream, product};
 
-/// The statement that reports a fault unless a condition holds, if software is to check that.
-pub type Check<'a> = &'a dyn Fn(&str, &str) -> Option<String>;
+/// What passes arrays through a design's streams: its testbench, or the function with the source's signature.
+pub trait Software {
+    /// A number that may name the sizes that are ports, as an operand.
+    fn size(&mut self, size: &Expr) -> String;
+
+    /// The statement that reports `fault` unless `condition` holds, if it checks such things.
+    fn check(&self, condition: &str, fault: &str) -> Option<String>;
+}
 
 /// The headers and the helpers that the streams among the parameters need. Each starts a new line.
 pub fn stream_definitions(signature: &Signature) -> String {
@@ -67,38 +73,35 @@ impl Element {
 }
 
 impl Stream {
-    fn cells(&self) -> i64 {
-        self.usage.extents.iter().product()
-    }
-
     /// The statement that sends `beat` on the stream `name`.
-    pub fn sending(&self, beat: &str, name: &str) -> String {
-        let line = self.line.map(|cells| format!(", {}", cells / self.rate));
+    pub fn sending(&self, beat: &str, name: &str, software: &mut dyn Software) -> String {
+        let line = self
+            .line
+            .clone()
+            .map(|cells| format!(", {}", software.size(&cells.floor_div(self.rate))));
         format!("{beat}.write({name}{});", line.unwrap_or_default())
     }
 
     /// Where in its array the cell is that comes after `nf_at` others.
-    fn address(&self) -> String {
-        let extents = &self.usage.extents;
-        if extents.get(1..) == self.shape.get(1..) {
+    fn address(&self, software: &mut dyn Software) -> String {
+        if self.extents.get(1..) == self.shape.get(1..) {
             return "nf_at".to_owned();
         }
-        let after =
-            |sizes: &[i64], dimension: usize| sizes[dimension + 1..].iter().product::<i64>();
-        let term = |(dimension, extent): (usize, &i64)| {
-            format!(
-                "nf_at / {} % {extent} * {}",
-                after(extents, dimension),
-                after(&self.shape, dimension)
-            )
+        let term = |(dimension, extent): (usize, &Expr)| {
+            let [within, stride] = [&self.extents, &self.shape]
+                .map(|sizes| software.size(&product(&sizes[dimension + 1..])));
+            match within == "1" && stride == "1" {
+                true => format!("nf_at % {}", software.size(extent)),
+                false => format!("nf_at / {within} % {} * {stride}", software.size(extent)),
+            }
         };
-        extents.iter().enumerate().map(term).collect::<Vec<_>>().join(" + ")
+        self.extents.iter().enumerate().map(term).collect::<Vec<_>>().join(" + ")
     }
 }
 
 impl Parameter {
     pub fn stream_type(&self) -> Option<String> {
-        let item = match (self.beat_bits(), self.stream.as_ref()?.line) {
+        let item = match (self.beat_bits(), &self.stream.as_ref()?.line) {
             (Some(bits), Some(_)) => format!("ap_axiu<{bits}, 1, 0, 0>"),
             (Some(bits), None) => format!("ap_uint<{bits}>"),
             (None, _) => self.type_name(),
@@ -123,7 +126,7 @@ impl Parameter {
     }
 
     /// For a stream that stands for the array `array`: the statements before the design's call, and after it.
-    pub fn through_stream(&self, array: &str, check: Check) -> [Vec<String>; 2] {
+    pub fn through_stream(&self, array: &str, software: &mut dyn Software) -> [Vec<String>; 2] {
         let (Some(stream), Some(of_type)) = (&self.stream, self.stream_type()) else {
             return Default::default();
         };
@@ -131,20 +134,25 @@ impl Parameter {
         let mut before = vec![format!("{of_type} {name};")];
         before.extend(self.beat_type().map(|of_type| format!("{of_type} {beat};")));
         let qualifier = if stream.usage.is_written { "" } else { "const " };
-        let cell = format!("(({qualifier}{} *){array})[{}]", self.type_name(), stream.address());
+        let cell =
+            format!("(({qualifier}{} *){array})[{}]", self.type_name(), stream.address(software));
         let steps = match (self.beat_bits(), stream.usage.is_written) {
             (None, false) => vec![format!("{name}.write({cell});")],
             (None, true) => vec![format!("{cell} = {name}.read();")],
-            (Some(_), false) => self.feeding(stream, &beat, &cell),
-            (Some(_), true) => self.draining(stream, &beat, &cell, check),
+            (Some(_), false) => self.feeding(stream, &beat, &cell, software),
+            (Some(_), true) => self.draining(stream, &beat, &cell, software),
         };
         let mut after = Vec::new();
         let lines = if stream.usage.is_written { &mut after } else { &mut before };
-        lines.push(format!("for (long nf_at = 0; nf_at < {}; nf_at++) {{", stream.cells()));
+        lines.push(format!(
+            "for (long nf_at = 0; nf_at < {}; nf_at++) {{",
+            software.size(&product(&stream.extents))
+        ));
         lines.extend(steps.iter().map(|step| format!("  {step}")));
         lines.push("}".to_owned());
-        after
-            .extend(check(&format!("{name}.empty()"), &format!("beats are left in {}", self.name)));
+        after.extend(
+            software.check(&format!("{name}.empty()"), &format!("beats are left in {}", self.name)),
+        );
         [before, after]
     }
 
@@ -157,25 +165,39 @@ impl Parameter {
         }
     }
 
-    fn feeding(&self, stream: &Stream, beat: &str, cell: &str) -> Vec<String> {
+    fn feeding(
+        &self,
+        stream: &Stream,
+        beat: &str,
+        cell: &str,
+        software: &mut dyn Software,
+    ) -> Vec<String> {
         let members = self.fields.iter().enumerate().map(|(member, field)| {
             let term = field.element.read(&format!("{cell}{}", field.suffix()), true);
             field.element.packing(beat, &self.low_bit(stream, member), &term)
         });
-        let sending = stream.sending(beat, &self.software_stream());
+        let sending = stream.sending(beat, &self.software_stream(), software);
         members.chain([at_lane(stream, stream.rate - 1, &sending)]).collect()
     }
 
-    fn draining(&self, stream: &Stream, beat: &str, cell: &str, check: Check) -> Vec<String> {
+    fn draining(
+        &self,
+        stream: &Stream,
+        beat: &str,
+        cell: &str,
+        software: &mut dyn Software,
+    ) -> Vec<String> {
         let name = self.software_stream();
-        let receiving = match stream.line {
+        let receiving = match &stream.line {
             None => format!("{beat}.read({name});"),
             Some(line) => {
+                let line = software.size(line);
                 let marks = format!(
                     "nf_next.user == (nf_at == 0) && nf_next.last == ((nf_at + {}) % {line} == 0)",
                     stream.rate
                 );
-                let check = check(&marks, &format!("a beat of {} has the wrong marks", self.name));
+                let check =
+                    software.check(&marks, &format!("a beat of {} has the wrong marks", self.name));
                 let check = check.map(|statement| statement + " ").unwrap_or_default();
                 format!(
                     "{{ const auto nf_next = {name}.read(); {check}{beat}.bits = nf_next.data; }}"

@@ -20,7 +20,7 @@ mod term;
 mod transfers;
 mod uses;
 
-pub(crate) use beats::stream_definitions;
+pub(crate) use beats::{Software, stream_definitions};
 pub(crate) use helpers::string_literal;
 pub(crate) use numbers::type_name;
 
@@ -76,7 +76,10 @@ pub fn emit_header(design: &HlsDesign) -> String {
 
 fn source(design: &HlsDesign, target: TargetName, types: &str) -> String {
     let blank = Printer::new(design, &design.signature, target);
-    let (functions, helpers) = functions(&blank);
+    let (functions, mut helpers) = functions(&blank);
+    let mut outside = blank.clone();
+    let wrapper = wrapper(&mut outside);
+    helpers.append(&mut outside.helpers);
     let math = if design.library_calls().is_empty() { "" } else { "#include <math.h>\n" };
     let queues = match design.tasks.fifos.is_empty() || design.signature.has_streams() {
         true => String::new(),
@@ -98,7 +101,7 @@ fn source(design: &HlsDesign, target: TargetName, types: &str) -> String {
         }
     }
     paragraphs.extend(functions);
-    paragraphs.extend(wrapper(design));
+    paragraphs.extend(wrapper);
     paragraphs.join("\n\n") + "\n"
 }
 
@@ -197,7 +200,8 @@ fn in_namespace(signature: &Signature, text: String) -> String {
 }
 
 /// Hardware is in no namespace, and takes globals through ports and arrays through streams. This function has the source's signature.
-fn wrapper(design: &HlsDesign) -> Option<String> {
+fn wrapper(printer: &mut Printer) -> Option<String> {
+    let design = printer.design;
     let (signature, head) = (&design.signature, wrapper_head(design)?);
     let (own, globals) = signature.split_at_globals();
     let mut lines = vec![format!(
@@ -223,10 +227,14 @@ fn wrapper(design: &HlsDesign) -> Option<String> {
         ));
     }
     let (mut before, mut after) = (Vec::new(), Vec::new());
+    if !design.limits.is_empty() {
+        printer.receive_numbers();
+        before.extend(printer.lines.iter().map(|line| line.trim_start().to_owned()));
+    }
     for (parameter, argument) in signature.parameters.iter().zip(&mut arguments) {
         if parameter.stream.is_some() {
             let array = std::mem::replace(argument, parameter.software_stream());
-            let [filling, emptying] = parameter.through_stream(&array, &|_, _| None);
+            let [filling, emptying] = parameter.through_stream(&array, printer);
             before.extend(filling);
             after.extend(emptying);
         } else if let Some(banks) = parameter.software_banks() {

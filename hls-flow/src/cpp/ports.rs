@@ -11,7 +11,7 @@ use super::{
     helpers::{Helper, assertion},
     term::Term,
 };
-use crate::design::{Content, Field, Parameter, Signature};
+use crate::design::{Content, Field, Limit, Parameter, Signature};
 
 impl Field {
     /// What follows a cell of its parameter.
@@ -144,12 +144,17 @@ impl Printer<'_> {
         let signature = self.signature;
         signature.parameters.iter().for_each(|parameter| self.partition_port(parameter));
         self.require_apart();
-        for parameter in signature.all() {
-            let is_array = |field: &&Field| self.array_of(field).is_some();
-            let numbers: Vec<&Field> =
-                parameter.fields.iter().filter(|field| !is_array(field)).collect();
-            numbers.into_iter().for_each(|field| self.receive_number(parameter, field));
-            self.receive_arrays(parameter, nodes);
+        self.receive_numbers();
+        signature.all().for_each(|parameter| self.receive_arrays(parameter, nodes));
+    }
+
+    pub fn receive_numbers(&mut self) {
+        for parameter in self.signature.all() {
+            for field in &parameter.fields {
+                if self.array_of(field).is_none() {
+                    self.receive_number(parameter, field);
+                }
+            }
         }
     }
 
@@ -195,6 +200,7 @@ impl Printer<'_> {
             if let [Some(one), Some(other)] =
                 pair.ports.map(|port| self.signature.parameter_of(port))
                 && one.name != other.name
+                && self.design.limits.is_empty()
                 && [one, other].iter().all(|own| own.stream.is_none() && own.banks.is_none())
                 && checked.insert((&one.name, &other.name))
             {
@@ -225,6 +231,19 @@ impl Printer<'_> {
                 // What a reference names may change before it is used.
                 if parameter.is_reference {
                     term = self.constant_variable(port, &format!("{place}_value"), &term);
+                }
+                if let Some(&Limit { least, most, step, .. }) = self.design.limits.get(&port) {
+                    let size = term.signed().tight();
+                    let mut test = format!("{least} <= {size} && {size} <= {most}");
+                    let mut message =
+                        format!("this design was made for {place} from {least} to {most}");
+                    if step > 1 {
+                        test += &format!(" && {size} % {step} == {}", most % step);
+                        message += &format!(", in steps of {step}");
+                    }
+                    let statement = assertion(&test, &message, &mut self.helpers);
+                    self.line(statement);
+                    term = term.clone().holding(term.held, (least.into(), most.into()));
                 }
                 self.named.insert(port, Held { term, reads: BTreeSet::new() });
             }

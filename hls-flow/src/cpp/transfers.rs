@@ -5,6 +5,7 @@
 use nestfuse_program::{Access, Atom, Expr, Node, Operator, Partition, Type, ValueId};
 
 use super::{
+    beats::Software,
     body::{Held, Printer},
     term::Term,
 };
@@ -16,6 +17,16 @@ struct Slot {
     low_bit: String,
     /// What goes before the statement that moves the beat; `None` if this access never does.
     moving: Option<String>,
+}
+
+impl Software for Printer<'_> {
+    fn size(&mut self, size: &Expr) -> String {
+        self.expr(size).tight()
+    }
+
+    fn check(&self, _: &str, _: &str) -> Option<String> {
+        None
+    }
 }
 
 impl<'a> Printer<'a> {
@@ -76,7 +87,8 @@ impl<'a> Printer<'a> {
         if let Some(Slot { beat, low_bit, moving }) = self.slot(value, access) {
             self.line(element.packing(&beat, &low_bit, &term));
             if let Some((guard, (parameter, stream))) = moving.zip(self.stream_of(access.array)) {
-                self.line(guard + &stream.sending(&beat, &parameter.name));
+                let sending = stream.sending(&beat, &parameter.name, self);
+                self.line(guard + &sending);
             }
         } else if let Some(queue) = self.queue(access) {
             self.line(format!("{queue}.write({});", element.value(&term).text));

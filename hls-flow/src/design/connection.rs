@@ -1,8 +1,8 @@
 //! Gives each array port its protocol, and checks that the design keeps to the order of each stream.
 
 use nestfuse_program::{
-    Disorder, DisorderCause, Interface, Kind, Loop, Node, Origin, Protocol, StreamQuery, StreamUse,
-    ValueId,
+    Disorder, DisorderCause, Expr, Interface, Kind, Loop, Node, Operator, Origin, Protocol,
+    StreamQuery, StreamUse, ValueId,
 };
 use nestfuse_target::TargetName;
 
@@ -33,10 +33,12 @@ pub struct Connection {
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub rate: i64,
-    /// The cells of a line, if it has the marks of video.
-    pub line: Option<i64>,
-    /// Of the array as the design sees it.
-    pub shape: Vec<i64>,
+    /// The cells of a line, if it has the marks of video. Like those that follow, it may name sizes that are ports.
+    pub line: Option<Expr>,
+    /// Of the array as its caller lays it out, and of the corner that is carried.
+    pub shape: Vec<Expr>,
+    pub extents: Vec<Expr>,
+    /// At the greatest sizes.
     pub usage: StreamUse,
 }
 
@@ -74,11 +76,13 @@ impl HlsDesign {
         protocols.any(|protocol| matches!(protocol, Protocol::Stream { .. } | Protocol::Lite))
     }
 
-    /// Settles the protocol of every array port. Nothing changes if that fails.
+    /// Settles the protocol of every array port. None is settled if that fails.
     pub fn connect(&mut self, connection: Connection) -> Result<(), Unsupported> {
-        if connection.target == TargetName::Cpu {
+        if connection.language == Language::Llvm && !self.limits.is_empty() {
+            return Err(self.refusal(self.function.origin, "`--max-size` needs C++".to_owned()));
+        } else if connection.target == TargetName::Cpu {
             self.function.values.protocols.clear();
-            return Ok(());
+            return self.signature.parameters.iter().try_for_each(|own| self.check_layout(own));
         }
         let mut parameters = self.signature.parameters.clone();
         let (mut protocols, mut notes) = (Vec::new(), Vec::new());
@@ -87,6 +91,7 @@ impl HlsDesign {
             if let Some(rate) = protocol.rate() {
                 self.make_stream(parameter, rate, connection, &mut notes)?;
             }
+            self.check_layout(parameter)?;
             protocols.extend(parameter.ports().map(|port| (port, protocol)));
         }
         self.may_have_tasks =
@@ -112,6 +117,20 @@ impl HlsDesign {
             };
             self.connect(Connection { interface, is_video: false, ..connection })
         })
+    }
+
+    /// The design's addresses are those of the greatest shape.
+    fn check_layout(&self, parameter: &Parameter) -> Result<(), Unsupported> {
+        let mut rows =
+            parameter.ports().filter_map(|port| self.layouts.get(&port)?.get(1..)).flatten();
+        if parameter.stream.is_some() || rows.all(|extent| extent.as_constant().is_some()) {
+            return Ok(());
+        }
+        let cause = format!(
+            "the rows of {} change their length at run time; declare their greatest, or make it a stream",
+            parameter.name
+        );
+        Err(self.refusal(self.function.origin, cause))
     }
 
     fn choose(
@@ -168,8 +187,17 @@ impl HlsDesign {
     }
 
     fn order(&self, parameter: &Parameter, rate: u32) -> Result<StreamUse, Disorder> {
+        self.order_at(parameter, rate, &self.greatest_sizes())
+    }
+
+    pub(super) fn order_at(
+        &self,
+        parameter: &Parameter,
+        rate: u32,
+        given: &[(ValueId, i64)],
+    ) -> Result<StreamUse, Disorder> {
         let members: Vec<ValueId> = parameter.ports().collect();
-        StreamQuery { members: &members, rate, given: &[], may_be_cropped: self.has_sizes }
+        StreamQuery { members: &members, rate, given, may_be_cropped: self.has_sizes }
             .check(&self.function)
     }
 
@@ -187,7 +215,7 @@ impl HlsDesign {
     }
 
     fn make_stream(
-        &self,
+        &mut self,
         parameter: &mut Parameter,
         rate: u32,
         connection: Connection,
@@ -195,44 +223,73 @@ impl HlsDesign {
     ) -> Result<(), Unsupported> {
         let usage =
             self.order(parameter, rate).map_err(|found| self.out_of_order(parameter, found))?;
-        let name = parameter.name.clone();
-        let refuse = |cause: String| {
-            Err(self
-                .refusal(self.function.origin, format!("{name} cannot be this stream: {cause}")))
-        };
-        if connection.language == Language::Llvm {
-            return refuse("LLVM IR has no streams; ask for C++".to_owned());
+        // An array that is seen through a view is flat, but its declaration still has the lines.
+        let frame = parameter.shape.clone().filter(|declared| declared.len() > usage.extents.len());
+        let lines = frame.as_ref().unwrap_or(&usage.extents);
+        if let Some(cause) = self.obstacle(parameter, rate.into(), connection, lines) {
+            let cause = format!("{} cannot be this stream: {cause}", parameter.name);
+            return Err(self.refusal(self.function.origin, cause));
         } else if connection.target == TargetName::Bambu {
-            if connection.is_video || parameter.is_staged() {
-                return refuse("Bambu's carry plain numbers, with no marks".to_owned());
-            }
-            notes.extend((rate > 1).then(|| format!("for Bambu, a beat of {name} is one cell")));
+            notes.extend(
+                (rate > 1).then(|| format!("for Bambu, a beat of {} is one cell", parameter.name)),
+            );
             parameter.is_volatile = true;
             return Ok(());
         }
-        let shape = parameter.ports().next().map(|port| self.arrays[&port].shape.clone());
-        let (rate, shape) = (i64::from(rate), shape.unwrap_or_default());
-        // An array that is seen through a view is flat, but its declaration still has the lines.
-        let frame = parameter.shape.as_ref().filter(|declared| declared.len() > shape.len());
-        let line = connection.is_video.then(|| line_cells(frame.unwrap_or(&usage.extents)));
-        let cells = line.unwrap_or_else(|| usage.extents.iter().product());
-        if cells % rate != 0 {
-            let whole = if line.is_some() { "a line" } else { "it" };
-            return refuse(format!(
-                "{whole} has {cells} cells, which is no multiple of the rate {rate}"
-            ));
-        } else if rate * parameter.cell_bits() > MAX_BEAT_BITS {
-            return refuse(format!("a beat of {rate} cells would have over {MAX_BEAT_BITS} bits"));
-        }
-        parameter.stream = Some(Stream { rate, line, shape, usage });
+        let extents = self.extents(parameter, rate, &usage)?;
+        let constants =
+            |sizes: &[i64]| sizes.iter().map(|&size| size.into()).collect::<Vec<Expr>>();
+        let layout = |port| {
+            self.layouts.get(&port).cloned().unwrap_or_else(|| constants(&self.arrays[&port].shape))
+        };
+        let shape = parameter.ports().next().map(layout).unwrap_or_default();
+        let line = match &frame {
+            Some(declared) => line_cells(declared).into(),
+            None => product(&extents[extents.len() - line_rank(lines)..]),
+        };
+        let line = connection.is_video.then_some(line);
+        parameter.stream = Some(Stream { rate: rate.into(), line, shape, extents, usage });
         Ok(())
+    }
+
+    /// Why a stream that is in order, and carries an array of `extents`, cannot be had.
+    fn obstacle(
+        &self,
+        parameter: &Parameter,
+        rate: i64,
+        connection: Connection,
+        extents: &[i64],
+    ) -> Option<String> {
+        let (whole, cells) = match connection.is_video || !self.limits.is_empty() {
+            true => ("a line", line_cells(extents)),
+            false => ("it", extents.iter().product()),
+        };
+        if connection.language == Language::Llvm {
+            Some("LLVM IR has no streams; ask for C++".to_owned())
+        } else if connection.target == TargetName::Bambu {
+            (connection.is_video || parameter.is_staged())
+                .then(|| "Bambu's carry plain numbers, with no marks".to_owned())
+        } else if cells % rate != 0 {
+            Some(format!("{whole} has {cells} cells, which is no multiple of the rate {rate}"))
+        } else {
+            (rate * parameter.cell_bits() > MAX_BEAT_BITS)
+                .then(|| format!("a beat of {rate} cells would have over {MAX_BEAT_BITS} bits"))
+        }
     }
 }
 
-fn line_cells(extents: &[i64]) -> i64 {
+pub fn product(factors: &[Expr]) -> Expr {
+    factors.iter().fold(1.into(), |all, factor| Expr::binary(Operator::Mul, all, factor.clone()))
+}
+
+/// How many of the last dimensions make a line.
+fn line_rank(extents: &[i64]) -> usize {
     match *extents {
-        [_, .., pixels, components @ ..=MAX_COMPONENTS] => pixels * components,
-        [.., cells] => cells,
-        [] => 1,
+        [_, .., _, ..=MAX_COMPONENTS] => 2,
+        _ => extents.len().min(1),
     }
+}
+
+pub(super) fn line_cells(extents: &[i64]) -> i64 {
+    extents[extents.len() - line_rank(extents)..].iter().product()
 }

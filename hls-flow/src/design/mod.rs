@@ -6,6 +6,7 @@ mod connection;
 mod extents;
 mod floats;
 mod globals;
+mod limits;
 mod lower;
 mod names;
 mod naming;
@@ -16,9 +17,10 @@ mod sizes;
 mod tasks;
 
 pub use banks::Banks;
-pub use connection::{Connection, Stream};
+pub use connection::{Connection, Stream, product};
 pub use floats::Promotion;
 pub use globals::{reached_globals, written_arrays};
+pub use limits::Limit;
 pub use names::{Names, source_name};
 pub use ranges::Ranges;
 pub use signature::{Content, Element, Field, Parameter, Representation, Signature};
@@ -28,7 +30,7 @@ pub use tasks::{Form, Procedure, Tasks};
 use std::collections::{BTreeMap, BTreeSet};
 
 use nestfuse_program::{
-    Effects, FloatOp, Function, Kind, Literal, Module, Node, Opcode, Operation, Origin,
+    Effects, Expr, FloatOp, Function, Kind, Literal, Module, Node, Opcode, Operation, Origin,
     SourceSpelling, Type, ValueId,
 };
 use rustc_hash::FxHashSet;
@@ -115,6 +117,10 @@ pub struct HlsDesign {
     nestings: BTreeMap<ValueId, usize>,
     /// Some of its loops end at sizes that the source takes as arguments.
     has_sizes: bool,
+    /// The sizes that are ports.
+    pub(crate) limits: BTreeMap<ValueId, Limit>,
+    /// For each array port that a caller lays out by those: its shape at run time.
+    layouts: BTreeMap<ValueId, Vec<Expr>>,
     /// It is connected for C++ that Vitis is to take. For any other, tasks run in sequence.
     may_have_tasks: bool,
     pub(crate) tasks: Tasks,
@@ -138,7 +144,24 @@ pub struct HlsDesign {
 
 impl HlsDesign {
     pub fn of(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<Self, Unsupported> {
-        lower::lower(module, top, sizes)
+        lower::lower(module, top, &sizes.passed(module, top)?, &BTreeMap::new())
+    }
+
+    /// The same, but a size that has a limit is a port. No estimate and no testbench can be made of this one.
+    pub fn resizable(
+        module: &Module,
+        top: &Function,
+        sizes: &GivenSizes,
+    ) -> Result<Self, Unsupported> {
+        let ((passed, limited), tested) =
+            (sizes.at_limits(module, top)?, sizes.passed(module, top)?);
+        let limit = |position: usize| match (&passed[position], &tested[position]) {
+            (&Passed::Size(most), &Passed::Size(tested)) => {
+                Some((position, Limit::up_to(most, tested)))
+            }
+            _ => None,
+        };
+        lower::lower(module, top, &passed, &limited.into_iter().filter_map(limit).collect())
     }
 
     /// The name of its function in hardware.

@@ -24,8 +24,14 @@ fn fits((least, greatest): Range) -> bool {
 }
 
 impl Ranges {
-    pub fn of(function: &Function) -> Self {
+    /// `sizes` are the values that are computed from sizes that are ports, each with its least and its greatest.
+    pub fn of(function: &Function, sizes: &FxHashMap<ValueId, [i64; 2]>) -> Self {
         let mut ranges = Self::default();
+        for (&size, &[least, most]) in sizes {
+            let range = (least.into(), most.into());
+            ranges.ranges.insert(size, range);
+            ranges.narrow.extend(fits(range).then_some(size));
+        }
         function.walk(&mut |node| {
             let (value, (seen, held)) = match &node.kind {
                 Kind::For(affine) => (affine.counter, ranges.of_counter(affine)),

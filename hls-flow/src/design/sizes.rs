@@ -17,6 +17,8 @@ pub struct GivenSizes {
     by_name: BTreeMap<String, Vec<i64>>,
     /// The arguments that are sizes, once that is settled.
     size_arguments: Option<BTreeSet<usize>>,
+    /// From `--max-size`.
+    greatest: Option<Box<Self>>,
 }
 
 /// What the caller passes for one argument.
@@ -54,6 +56,69 @@ impl GivenSizes {
         Ok(sizes)
     }
 
+    /// The same, with those that `greatest` gives left to run time, up to that.
+    pub fn up_to(self, greatest: Self) -> Self {
+        Self { greatest: Some(Box::new(greatest)), ..self }
+    }
+
+    pub fn has_limits(&self) -> bool {
+        self.greatest.is_some()
+    }
+
+    /// Its own sizes, and for the others those of `under`.
+    fn over(&self, under: &Self) -> Self {
+        let mut all = if self.all.is_some() { Self::default() } else { under.clone() };
+        all.by_argument.extend(self.by_argument.clone());
+        all.by_name.extend(self.by_name.clone());
+        let size_arguments = self.size_arguments.clone().or(under.size_arguments.clone());
+        Self { all: self.all.or(all.all), size_arguments, greatest: None, ..all }
+    }
+
+    /// What is passed at the greatest sizes, and the positions of the arguments that are left to run time.
+    pub fn at_limits(
+        &self,
+        module: &Module,
+        top: &Function,
+    ) -> Result<(Vec<Passed>, BTreeSet<usize>), Unsupported> {
+        let Some(greatest) = &self.greatest else {
+            return Ok((self.passed(module, top)?, BTreeSet::new()));
+        };
+        let passed = greatest.over(self).passed(module, top)?;
+        let is_limited = |&position: &usize| {
+            let name = top.values.name(top.arguments()[position]);
+            matches!(passed[position], Passed::Size(_))
+                && (greatest.all.is_some()
+                    || greatest.by_argument.contains_key(&position)
+                    || name.is_some_and(|name| greatest.by_name.contains_key(name)))
+        };
+        let limited = (0..passed.len()).filter(is_limited).collect();
+        Ok((passed, limited))
+    }
+
+    /// An array keeps its greatest shape, unless C ties that to the sizes.
+    fn within_limits(
+        &self,
+        greatest: &Self,
+        module: &Module,
+        top: &Function,
+    ) -> Result<Vec<Passed>, Unsupported> {
+        let pairs = self
+            .over(greatest)
+            .passed(module, top)?
+            .into_iter()
+            .zip(self.at_limits(module, top)?.0);
+        let chosen = |(position, pair)| match pair {
+            (Passed::Size(size), Passed::Size(most)) if size > most => {
+                let cause = format!("--size gives argument {position} more than --max-size does");
+                Err(Unsupported::at(module, top.origin, cause))
+            }
+            (own @ Passed::Size(_), _) => Ok(own),
+            (own, _) if ties(module, top, position).iter().any(Option::is_some) => Ok(own),
+            (_, widest) => Ok(widest),
+        };
+        pairs.enumerate().map(chosen).collect()
+    }
+
     /// The same sizes, but fixed to the arguments that are sizes in `input`. Its rewrites then get the
     /// same ports, however their loops are cut.
     pub fn settled(&self, module: &Module, input: &Function) -> Self {
@@ -67,6 +132,9 @@ impl GivenSizes {
     }
 
     pub fn passed(&self, module: &Module, top: &Function) -> Result<Vec<Passed>, Unsupported> {
+        if let Some(greatest) = &self.greatest {
+            return self.within_limits(greatest, module, top);
+        }
         let mut sizes = self.clone();
         for (name, given) in &self.by_name {
             let mut arguments = top.arguments().iter();
@@ -100,14 +168,7 @@ impl GivenSizes {
         }
         let mut are_sizes =
             self.size_arguments.clone().unwrap_or_else(|| size_arguments(module, top));
-        let ties = |position: usize| {
-            let c_type = module
-                .spelling
-                .prototypes
-                .get(&top.name)
-                .and_then(|own| own.arguments[position].as_ref());
-            c_type.map_or(&[][..], |c_type| &c_type.sizes)
-        };
+        let ties = |position: usize| ties(module, top, position);
         are_sizes.extend(
             (0..top.arguments().len()).flat_map(ties).flatten().map(|&(argument, _)| argument),
         );
@@ -155,4 +216,14 @@ impl GivenSizes {
         };
         top.arguments().iter().enumerate().map(passed).collect::<Result<_, _>>().map_err(refuse)
     }
+}
+
+/// For each dimension of a variable-length array of C: the argument that gives its size, and what is added.
+pub(super) fn ties<'a>(
+    module: &'a Module,
+    top: &Function,
+    position: usize,
+) -> &'a [Option<(usize, i64)>] {
+    let prototype = module.spelling.prototypes.get(&top.name);
+    prototype.and_then(|own| own.arguments[position].as_ref()).map_or(&[], |c_type| &c_type.sizes)
 }

@@ -3,13 +3,16 @@
 //! A port of a built-in type is passed as it is. A struct or a class is staged: its numbers are copied
 //! in before each call, and out after it. A stream is then filled from that memory, or emptied into it.
 
+use nestfuse_program::Expr;
+
 use crate::{
-    cpp::{dimensions, global_declaration, stream_definitions, type_definitions},
+    cpp::{Software, dimensions, global_declaration, stream_definitions, type_definitions},
     design::{Array, Content, Element, HlsDesign, Parameter, Signature},
 };
 
 use super::subject::Feed;
 
+#[derive(Clone, Copy)]
 pub struct Harness<'a> {
     pub design: &'a HlsDesign,
     pub signature: &'a Signature,
@@ -26,7 +29,26 @@ fn storage(parameter: &Parameter, name: &str) -> String {
     format!("static {} {name}{};", parameter.type_name(), dimensions(shape))
 }
 
+impl Software for Harness<'_> {
+    fn size(&mut self, size: &Expr) -> String {
+        size.evaluate(&|port| self.design.limits[&port].tested).unwrap_or(0).to_string()
+    }
+
+    fn check(&self, condition: &str, fault: &str) -> Option<String> {
+        let report = format!("printf(\"ERROR: after call %d, {fault}\\n\", nf_now.call + 1);");
+        Some(format!("if (!({condition}) && !nf_now.failures++) {report}"))
+    }
+}
+
 impl Harness<'_> {
+    /// What is passed for a size.
+    fn size_of(&self, content: Content) -> Option<i64> {
+        match content {
+            Content::Size(size) => Some(size),
+            Content::Port(port) => Some(self.design.limits.get(&port)?.tested),
+        }
+    }
+
     pub fn prototype(&self) -> String {
         let linkage = if self.signature.is_mangled { "" } else { "NF_EXTERN " };
         let head = self.signature.head(&self.design.name(), &self.signature.parameters);
@@ -42,7 +64,7 @@ impl Harness<'_> {
 
     /// The memory of the testbench's port for what a field carries.
     fn memory(&self, content: Content) -> Option<String> {
-        let Content::Port(value) = content else { return None };
+        let (Content::Port(value), None) = (content, self.size_of(content)) else { return None };
         let ports = self.design.ports();
         let port = ports.iter().find(|port| port.value == value)?;
         let feed = self.feeds.iter().find(|feed| feed.array.role == port.role);
@@ -93,10 +115,10 @@ impl Harness<'_> {
     }
 
     fn argument(&self, parameter: &Parameter) -> String {
-        match (self.variable(parameter), parameter.fields[0].content) {
+        match (self.variable(parameter), self.size_of(parameter.fields[0].content)) {
             _ if parameter.stream.is_some() => parameter.software_stream(),
             _ if parameter.banks.is_some() => parameter.software_banks().unwrap_or_default(),
-            (None, Content::Size(size)) => size.to_string(),
+            (None, Some(size)) => size.to_string(),
             (name, _) if parameter.dimensions().is_empty() => name.unwrap_or_default() + "[0]",
             (name, _) => name.unwrap_or_default(),
         }
@@ -129,7 +151,7 @@ impl Harness<'_> {
                         "{each} {}",
                         plain.assignment(&cell, &field.element.read(&staged, true))
                     ));
-                } else if let Content::Size(size) = field.content {
+                } else if let Some(size) = self.size_of(field.content) {
                     before.push(format!("{each} {staged} = {size};"));
                 }
             }
@@ -141,15 +163,10 @@ impl Harness<'_> {
 
     /// The statements that fill the streams and banks before a call, and those that empty and check them after it.
     fn streams(&self) -> [Vec<String>; 2] {
-        let check = |condition: &str, fault: &str| {
-            Some(format!(
-                "if (!({condition}) && !nf_now.failures++) printf(\"ERROR: after call %d, {fault}\\n\", nf_now.call + 1);"
-            ))
-        };
         let (mut filling, mut emptying) = (Vec::new(), Vec::new());
         for parameter in &self.signature.parameters {
             let array = self.variable(parameter).unwrap_or_default();
-            let [before, after] = parameter.through_stream(&array, &check);
+            let [before, after] = parameter.through_stream(&array, &mut { *self });
             let [dealing, gathering] = parameter.through_banks(&array);
             filling.extend([before, dealing].concat());
             emptying.extend([after, gathering].concat());

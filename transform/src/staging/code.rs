@@ -384,8 +384,10 @@ impl TiledNest {
         let mut operation = Operation::new(opcode, Vec::new(), Vec::new());
         if operation.opcode == Opcode::Alloc {
             (operation.results, operation.effects.allocates) = (vec![array], true);
+            operation.name = "memref.alloc".to_owned();
         } else {
             (operation.operands, operation.effects.writes) = (vec![array], vec![0]);
+            operation.name = "memref.dealloc".to_owned();
         }
         Node { origin: self.origin, kind: Kind::Operation(operation) }
     }

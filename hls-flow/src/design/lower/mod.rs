@@ -7,18 +7,18 @@ mod operations;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nestfuse_program::{
-    Access, ArrayBuild, Block, Branch, Carried, Condition, Expr, Function, Kind, Literal, Loop,
-    Merge, Module, Node, Origin, Type, ValueId, Values, remove_dead, walk,
+    Access, ArrayBuild, Atom, Block, Branch, Carried, Condition, Expr, Function, Kind, Literal,
+    Loop, Merge, Module, Node, Origin, Type, ValueId, Values, remove_dead, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    GivenSizes, HlsDesign, MAX_CALL_DEPTH, MAX_INLINED_NODES, MAX_REPEATED_CELLS, Ranges, Role,
+    HlsDesign, Limit, MAX_CALL_DEPTH, MAX_INLINED_NODES, MAX_REPEATED_CELLS, Ranges, Role,
     Unsupported,
     arrays::{Arrays, Window},
     constant,
     globals::{drop_unused_globals, fold_splats, shared_globals},
-    sizes::Passed,
+    sizes::{Passed, ties},
 };
 
 type Result<T> = std::result::Result<T, Unsupported>;
@@ -43,6 +43,10 @@ struct Lowering<'a> {
     nestings: BTreeMap<ValueId, usize>,
     /// The integers that are constants, and the indices that are affine in the counters.
     known: FxHashMap<ValueId, Expr>,
+    /// The least and the greatest value of each size that is a port, and of what is computed from one.
+    size_ranges: FxHashMap<ValueId, [i64; 2]>,
+    /// The arrays that have their greatest shape, where the source's is known only at run time.
+    oversized: BTreeSet<ValueId>,
     calls: Vec<&'a str>,
     /// The source's nodes that have been lowered, each as often as it was inlined.
     lowered: usize,
@@ -57,7 +61,13 @@ struct Frame<'a, 'l> {
     origin: Origin,
 }
 
-pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<HlsDesign> {
+/// `limits` are for the positions of the sizes that stay ports.
+pub fn lower(
+    module: &Module,
+    top: &Function,
+    all_passed: &[Passed],
+    limits: &BTreeMap<usize, Limit>,
+) -> Result<HlsDesign> {
     let mut all = Lowering {
         module,
         values: Values::default(),
@@ -69,6 +79,8 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<HlsD
         nesting: 0,
         nestings: BTreeMap::new(),
         known: FxHashMap::default(),
+        size_ranges: FxHashMap::default(),
+        oversized: BTreeSet::new(),
         calls: Vec::new(),
         lowered: 0,
     };
@@ -77,7 +89,12 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<HlsD
     let mut entry = Block::default();
     let mut scalars = BTreeMap::new();
     let mut arguments = Vec::new();
-    let all_passed = sizes.passed(module, top)?;
+    let as_port = |(position, passed): (usize, &Passed)| match limits.contains_key(&position) {
+        true => Passed::Scalar(top.values[top.arguments()[position]].clone()),
+        false => passed.clone(),
+    };
+    let has_sizes = all_passed.iter().any(|passed| matches!(passed, Passed::Size(_)));
+    let all_passed: Vec<Passed> = all_passed.iter().enumerate().map(as_port).collect();
     for (position, passed) in all_passed.iter().cloned().enumerate() {
         let is_scalar_port = matches!(passed, Passed::Scalar(_));
         arguments.push(frame.argument(position, passed, &mut entry)?);
@@ -85,13 +102,16 @@ pub fn lower(module: &Module, top: &Function, sizes: &GivenSizes) -> Result<HlsD
             entry.arguments.last().filter(|_| is_scalar_port).map(|&port| (port, position)),
         );
     }
+    let limited = |(&port, position): (&ValueId, &usize)| Some((port, *limits.get(position)?));
+    let limits: BTreeMap<ValueId, Limit> = scalars.iter().filter_map(limited).collect();
+    let layouts = frame.leave_to_run_time(&arguments, &limits)?;
     for (position, result) in frame.call(top, arguments, &mut entry.nodes)?.into_iter().enumerate()
     {
         entry.arguments.push(frame.export(position, result, &mut entry.nodes)?);
     }
     entry.arguments.extend(all.global_ports());
-    let has_sizes = all_passed.iter().any(|passed| matches!(passed, Passed::Size(_)));
-    HlsDesign { has_sizes, ..all.finish(top, entry, scalars)? }.named(module, top, &all_passed)
+    let design = all.finish(top, entry, scalars)?;
+    HlsDesign { has_sizes, limits, layouts, ..design }.named(module, top, &all_passed)
 }
 
 /// A load from a stream or a FIFO takes an item out, so it stays even if nothing uses its value.
@@ -126,7 +146,15 @@ impl Lowering<'_> {
         scalars: BTreeMap<ValueId, usize>,
     ) -> Result<HlsDesign> {
         let Self {
-            module, mut values, arrays, distinct, never_overflows, globals, nestings, ..
+            module,
+            mut values,
+            arrays,
+            distinct,
+            never_overflows,
+            globals,
+            nestings,
+            size_ranges,
+            ..
         } = self;
         globals.into_iter().for_each(|(name, window)| values.set_name(window.array, name));
         let nodes = &mut entry.nodes;
@@ -167,7 +195,9 @@ impl Lowering<'_> {
             ..*top
         };
         Ok(HlsDesign {
-            ranges: Ranges::of(&function),
+            ranges: Ranges::of(&function, &size_ranges),
+            limits: BTreeMap::new(),
+            layouts: BTreeMap::new(),
             function,
             arrays,
             scalars,
@@ -315,9 +345,57 @@ impl<'a> Frame<'a, '_> {
         })
     }
 
+    /// Notes the sizes that are ports, and gives the shape of each argument that a caller lays out by them.
+    fn leave_to_run_time(
+        &mut self,
+        arguments: &[Binding],
+        limits: &BTreeMap<ValueId, Limit>,
+    ) -> Result<BTreeMap<ValueId, Vec<Expr>>> {
+        for (&size, limit) in limits {
+            if !fits(limit.most, &self.all.values[size]) {
+                return self
+                    .refuse(format!("the size {} does not fit its argument's type", limit.most));
+            }
+            self.all.size_ranges.insert(size, [0, limit.most]);
+        }
+        let mut layouts = BTreeMap::new();
+        for (position, argument) in arguments.iter().enumerate() {
+            let Binding::Array(window) = argument else { continue };
+            let extent = |(tie, &extent): (&Option<(usize, i64)>, &i64)| match tie
+                .map(|(size, added)| (&arguments[size], added))
+            {
+                Some((&Binding::Number(size), added)) if limits.contains_key(&size) => {
+                    Expr::from(size) + added
+                }
+                _ => extent.into(),
+            };
+            let layout: Vec<Expr> = ties(self.all.module, self.source, position)
+                .iter()
+                .zip(&window.shape)
+                .map(extent)
+                .collect();
+            if layout.iter().any(|extent| extent.as_constant().is_none()) {
+                self.all.oversized.insert(window.array);
+                layouts.insert(window.array, layout);
+            }
+        }
+        Ok(layouts)
+    }
+
+    /// The greatest value of a size that rises with those that are ports.
+    fn greatest_size(&self, value: ValueId) -> Option<i64> {
+        let size = self.expr(&value.into());
+        let rises = |(atom, factor): &(Atom, i64)| *factor > 0 && matches!(atom, Atom::Value(_));
+        let greatest = size.substitute(&|value| Some(self.all.size_ranges.get(&value)?[1].into()));
+        greatest.as_constant().filter(|_| size.terms().iter().all(rises))
+    }
+
     /// The port through which a result leaves.
     fn export(&mut self, position: usize, result: Binding, out: &mut Vec<Node>) -> Result<ValueId> {
         Ok(match result {
+            Binding::Array(window) if self.all.oversized.contains(&window.array) => {
+                return self.refuse("the size of a result must be known at compile time");
+            }
             Binding::Array(window) if self.all.arrays.export(&window, position) => window.array,
             Binding::Array(window) => {
                 let element = self.all.arrays.all[&window.array].element.clone();

@@ -2,7 +2,7 @@
 
 use nestfuse_program::{
     Access, Block, Carried, Cast, Condition, Effects, FloatOp, IntegerOp, Kind, Layout, Literal,
-    Loop, MemRef, Merge, Node, Opcode, Operation, Type,
+    Loop, MemRef, Merge, Node, Opcode, Operation, Type, ValueId,
 };
 
 use super::{Binding, Frame, Result, fits};
@@ -65,7 +65,17 @@ impl<'a> Frame<'a, '_> {
             array: operands[at],
             subscripts: operands[at + 1..].iter().map(|&operand| operand.into()).collect(),
         };
+        let is_oversized = |&operand: &ValueId| {
+            self.window(operand).is_ok_and(|own| self.all.oversized.contains(&own.array))
+        };
         let made = match opcode {
+            Opcode::Dim | Opcode::Copy | Opcode::Metadata | Opcode::View(_)
+                if operands.iter().any(is_oversized) =>
+            {
+                return self.refuse(format!(
+                    "`{name}` needs an array whose size is known at compile time"
+                ));
+            }
             Opcode::Return | Opcode::Dealloc => Vec::new(),
             Opcode::For | Opcode::UnsignedFor | Opcode::If => {
                 return self.structured(operation, out).map(Some);
@@ -164,13 +174,17 @@ impl<'a> Frame<'a, '_> {
                 ),
             (Opcode::GetGlobal(name), Some(array)) => self.global(name, array),
             (_, Some(array)) => {
-                let mut dynamic = operation.operands.iter().map(|&size| self.size(size));
+                let is_oversized = operation.operands.iter().any(|&size| self.size(size).is_err());
+                let mut dynamic = (operation.operands.iter())
+                    .map(|&size| self.greatest_size(size).map_or_else(|| self.size(size), Ok));
                 let shape = array
                     .shape
                     .iter()
                     .filter_map(|size| size.map(Ok).or_else(|| dynamic.next()))
                     .collect::<Result<_>>()?;
-                self.array(Role::Local, array.element.clone(), shape)
+                let window = self.array(Role::Local, array.element.clone(), shape)?;
+                self.all.oversized.extend(is_oversized.then_some(window.array));
+                Ok(window)
             }
             (_, None) => self.refuse("an array must be row-major"),
         }
@@ -222,11 +236,32 @@ impl<'a> Frame<'a, '_> {
             (Opcode::Integer(IntegerOp::MulI), Some(left), Some(right)) => left.checked_mul(right),
             _ => None,
         };
+        let second = constant(1);
         if let Some(number) = folded.filter(|&number| fits(number, &self.all.values[results[0]])) {
             self.all.known.insert(results[0], number.into());
+        }
+        if let (Some(&result), Some(operand)) = (results.first(), operands.first())
+            && let Some(&ends) = self.all.size_ranges.get(operand)
+            && let [Some(least), Some(most)] =
+                ends.map(|end| rising(&operation.opcode, end, second))
+            && [least, most].iter().all(|&end| fits(end, &self.all.values[result]))
+        {
+            self.all.size_ranges.insert(result, [least, most]);
         }
         let (name, opcode, effects) =
             (operation.name.clone(), operation.opcode.clone(), Effects::default());
         Ok(Operation { name, opcode, operands, results, regions, effects })
+    }
+}
+
+/// The result of an operation that never falls as `size` rises. `other` is its second operand, if that is a constant.
+fn rising(opcode: &Opcode, size: i64, other: Option<i64>) -> Option<i64> {
+    match (opcode, other) {
+        (Opcode::Cast(Cast::Index | Cast::ExtSI), _) => Some(size),
+        (Opcode::Integer(IntegerOp::AddI), Some(added)) => size.checked_add(added),
+        (Opcode::Integer(IntegerOp::SubI), Some(taken)) => size.checked_sub(taken),
+        (Opcode::Integer(IntegerOp::MulI), Some(factor @ 0..)) => size.checked_mul(factor),
+        (Opcode::Integer(IntegerOp::DivSI), Some(divisor @ 1..)) => Some(size / divisor),
+        _ => None,
     }
 }

@@ -33,6 +33,10 @@ pub fn procedures(design: &mut HlsDesign) -> Result<Vec<Procedure>> {
     if !has_tasks && !design.function.dataflow {
         return Ok(Vec::new());
     }
+    if !design.limits.is_empty() {
+        let cause = "tasks need their sizes at compile time; give `--size`".to_owned();
+        return Err(design.refusal(design.function.origin, cause));
+    }
     let mut nodes = design.function.blocks[0].nodes.clone();
     nodes.retain(|node| node.allocation().is_none());
     let top =
