@@ -27,6 +27,8 @@ const MEMORY_SHARES: [f64; 2] = [0.5, 0.125];
 const SHRINKING: [f64; 3] = [1.0, 0.25, 1.0 / 16.0];
 /// The shares of the part that kernels are given, until the code around them fits too.
 const UNIT_SHARES: [f64; 3] = [1.0, 0.85, 0.5];
+/// The share of its block RAM that a kernel is given. It does not see that some of its buffers are doubled.
+const KERNEL_MEMORY: f64 = 0.75;
 /// The bits of a beat that are tried.
 const BEATS: [i64; 3] = [8, 64, 128];
 /// For choosing sizes: the bits of a beat, and the cycles that a row of a copy and a whole copy cost beyond theirs.
@@ -217,7 +219,7 @@ impl<'a, 'calls> Stager<'a, 'calls> {
         let Rewrites { caps, partition, .. } = self.explorer.rewrites;
         let Resources { logic, dsp, bram, uram, .. } = self.ceiling * share;
         let [max_lut, max_dsp, max_bram, max_uram] =
-            [logic, dsp, bram / 2.0, uram].map(|amount| Some(amount as u32));
+            [logic, dsp, bram * KERNEL_MEMORY, uram].map(|amount| Some(amount as u32));
         let caps = ResourceCaps { max_lut, max_dsp, max_bram, max_uram, ..caps };
         let rewrites = Rewrites { caps, partition_arguments: partition, ..self.explorer.rewrites };
         let calls = Calls::default();

@@ -318,20 +318,17 @@ fn a_product_in_dram_is_staged_near_the_floor_of_its_part() {
 #[test]
 fn a_staged_design_keeps_its_bits_as_threads_and_is_drawn() {
     let small = edited("../examples/dram.mlir", "1024", "53");
-    let flags = "--interface axi --max-bram 24 --max-dsp 20 --fill 100";
+    let flags = "--interface axi --schedule pinned.json";
     let directory = tempfile::tempdir().unwrap();
-    nestfuse(&format!("compile {flags} --verify -o ."), [small.path()])
-        .current_dir(&directory)
-        .succeeds();
+    let pinned = r#"{"version": 2, "objective": "latency", "target": "vitis",
+        "functions": {"product": {"staging": [{"nest": 0, "tile": [16, 20, 12], "beat": 64}]}}}"#;
+    fs::write(directory.path().join("pinned.json"), pinned).unwrap();
+    let shown = |words: &str| {
+        nestfuse(&format!("{words} {flags}"), [small.path()]).current_dir(&directory).succeeds()
+    };
+    shown("compile -o .");
     let script = "g++ -DNF_THREADS -pthread product.cpp product_tb.cpp; ./a.out; grep -c m_axi_max_widen *.tcl";
     assert_eq!(shell(script, directory.path()).succeeds(), "PASS\n1\n");
-    let replay = format!("opt {flags} --schedule product_design.json");
-    let replayed = nestfuse(&replay, [small.path()]).current_dir(&directory).succeeds();
-    assert_eq!(
-        replayed,
-        fs::read_to_string(directory.path().join("product_optimised.mlir")).unwrap()
-    );
-    let shown = |words: &str| nestfuse(&format!("{words} {flags}"), [small.path()]).succeeds();
     assert_has(
         &shown("explain"),
         &["Tasks that run side by side", "#  slowest", "load_a -> compute: a_tile, ping-pong"],
@@ -360,4 +357,16 @@ fn threads_run_a_whole_frame_at_the_least_depths() {
         text = text.replace(old, &new);
     }
     assert_passes(emitted(written(&text).path(), "").0.path(), "-DNF_THREADS -DNF_HLS_SIMULATION");
+}
+
+#[test]
+fn a_searched_staging_is_proved_and_replays() {
+    let (small, saved) = (edited("../examples/dram.mlir", "1024", "29"), written(""));
+    let optimised = |words: &str| {
+        nestfuse(&format!("opt --interface axi --fill 30 {words}"), [saved.path(), small.path()])
+            .succeeds()
+    };
+    let searched = optimised("--verify --save-schedule");
+    assert_has(&searched, &["%b_tile", "nestfuse.partition"]);
+    assert_eq!(searched, optimised("--schedule"));
 }

@@ -62,6 +62,7 @@ impl Explorer<'_> {
             && self.rewrites.caps.fill.is_some()
             && self.target.traits().pipelines
             && self.target.setting().objective == Objective::Latency
+            && pins.staging.is_none()
             && pins.fusions.is_none();
         let found =
             is_wanted.then(|| Exploration::new(*self, subject, pins).beat(&rival.appraisal));

@@ -1,7 +1,7 @@
 //! Under `interface=stream`, makes each array argument a stream, or else a table on the control bus.
 
 use nestfuse_program::{
-    Base, Function, Indices, Memory, Protocol, StreamQuery, ValueId, free_values,
+    Base, DisorderCause, Function, Indices, Memory, Protocol, StreamQuery, Type, ValueId, free_values,
 };
 
 use super::{Obstacle, nests::shape_of, survey::survey, tables::MAX_TABLE};
@@ -56,9 +56,17 @@ impl Subject<'_> {
                 let rate = asked.and_then(Protocol::rate).unwrap_or(self.rate);
                 let query =
                     StreamQuery { members: &[argument], rate, given: &[], may_be_cropped: false };
-                query.check(function).map_err(|own| Cause::NoStream(own.cause).at(own.origin))?;
-                let cells: i64 = shape_of(argument, &function.values).iter().flatten().product();
-                if cells % i64::from(rate) != 0 {
+                match query.check(function) {
+                    Err(own)
+                        if own.cause != DisorderCause::Unknown
+                            || !waits_for_sizes(function, query) =>
+                    {
+                        return Err(Cause::NoStream(own.cause).at(own.origin));
+                    }
+                    _ => {}
+                }
+                let cells = shape_of(argument, &function.values).map(|shape| shape.iter().product::<i64>());
+                if cells.is_some_and(|cells| cells % i64::from(rate) != 0) {
                     return Err(Obstacle::Ragged.at(function.origin));
                 }
                 Protocol::Stream { rate }
@@ -67,4 +75,14 @@ impl Subject<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether the order of a stream would be known if the function's sizes were. The emitter has those, and checks it.
+fn waits_for_sizes(function: &Function, query: StreamQuery) -> bool {
+    let is_size = |own: &ValueId| matches!(function.values[*own], Type::Index | Type::Integer(2..));
+    let sizes = function.arguments().iter().copied().filter(is_size);
+    let given: Vec<(ValueId, i64)> = sizes.map(|size| (size, FEW_CELLS)).collect();
+    let sized = StreamQuery { given: &given, may_be_cropped: true, ..query }.check(function);
+    shape_of(query.members[0], &function.values).is_none()
+        || !sized.is_err_and(|own| own.cause == DisorderCause::Unknown)
 }

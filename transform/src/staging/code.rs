@@ -109,6 +109,9 @@ impl Stageable {
             step.splice(0..0, buffer.copy_from(input, &known, &mut values, self.origin));
             inputs.insert(buffer.local, input);
         }
+        values.allocations.extend(
+            buffers.iter().map(|own| own.local).chain(inputs.values().chain(&sums).copied()),
+        );
         let kernel = kernel(function, step, values);
         let Self { nest, origin, .. } = *self;
         Ok(TiledNest {
@@ -230,7 +233,6 @@ fn kernel(function: &Function, nodes: Vec<Node>, mut values: Values) -> Function
     let mut nodes = copy(&[constants, nodes].concat(), &mut values);
     let end = Operation::new(Opcode::Return, Vec::new(), Vec::new());
     nodes.push(Node { origin: function.origin, kind: Kind::Operation(end) });
-    values.allocations.retain(|array| !arguments.contains(array));
     let arrays: Vec<ValueId> =
         arguments.iter().copied().filter(|&own| values[own].as_memref().is_some()).collect();
     values.protocols = arrays.into_iter().map(|array| (array, Protocol::Memory)).collect();
@@ -255,11 +257,8 @@ impl TiledNest {
         kernel.run_in_sequence();
         let mut step = std::mem::take(&mut kernel.blocks[0].nodes);
         step.retain(|node| !matches!(node.opcode(), Some(Opcode::Return | Opcode::Dealloc)));
-        let mut outermost: Vec<Node> =
-            step.extract_if(.., |node| node.allocation().is_some()).collect();
         let before = std::mem::replace(&mut function.values, kernel.values);
         let values = &mut function.values;
-        values.allocations.extend(before.allocations);
         values.protocols = before.protocols;
         // A port that is no buffer keeps the banks that its user gave it.
         for &argument in &function.blocks[0].arguments {
@@ -269,12 +268,13 @@ impl TiledNest {
                 .extend(before.builds.get(&argument).map(|build| (argument, build.clone())));
         }
         let depth = self.tiles.len();
+        let mut outermost: Vec<Node> =
+            step.extract_if(.., |node| depth == 0 && node.allocation().is_some()).collect();
         let is_outermost = |buffer: &&Buffer| buffer.level < depth || depth == 0;
         let resident = self.buffers.iter().filter(is_outermost).map(|buffer| buffer.local);
         outermost.extend(
             resident.chain(self.sums.iter().copied()).map(|array| Node::alloca(self.origin, array)),
         );
-        values.allocations.extend(outermost.iter().filter_map(Node::allocation));
         let mut nodes = match self.tiles.split_last() {
             None => self.with_copies(0, step, beat, values),
             Some((last, outer)) => {
@@ -341,15 +341,16 @@ impl TiledNest {
     fn loop_of_tasks(
         &self,
         tile: &TileLoop,
-        step: Vec<Node>,
+        mut step: Vec<Node>,
         beat: i64,
         values: &mut Values,
     ) -> Node {
         let mut moving: Vec<&Buffer> = self.at_level(self.tiles.len()).collect();
         moving.sort_by_key(|buffer| buffer.array);
-        let arrays: Vec<ValueId> =
-            moving.iter().map(|own| own.local).chain(self.inputs.values().copied()).collect();
-        values.allocations.extend(&arrays);
+        let mut arrays: Vec<ValueId> = moving.iter().map(|own| own.local).collect();
+        arrays.extend(self.inputs.values());
+        arrays.extend(step.iter().filter_map(Node::allocation));
+        step.retain(|node| node.allocation().is_none());
         let mut body: Vec<Node> =
             arrays.iter().map(|&array| self.on_heap(Opcode::Alloc, array)).collect();
         let transfers = |is_store: bool, values: &mut Values| {
