@@ -367,6 +367,6 @@ fn a_searched_staging_is_proved_and_replays() {
             .succeeds()
     };
     let searched = optimised("--verify --save-schedule");
-    assert_has(&searched, &["%b_tile", "nestfuse.partition"]);
+    assert_has(&searched, &["%b_tile", "nestfuse.dataflow"]);
     assert_eq!(searched, optimised("--schedule"));
 }

@@ -1,7 +1,8 @@
 //! Under `interface=stream`, makes each array argument a stream, or else a table on the control bus.
 
 use nestfuse_program::{
-    Base, DisorderCause, Function, Indices, Memory, Protocol, StreamQuery, Type, ValueId, free_values,
+    Base, DisorderCause, Function, Indices, Memory, Protocol, StreamQuery, Type, ValueId,
+    free_values,
 };
 
 use super::{Obstacle, nests::shape_of, survey::survey, tables::MAX_TABLE};
@@ -65,7 +66,8 @@ impl Subject<'_> {
                     }
                     _ => {}
                 }
-                let cells = shape_of(argument, &function.values).map(|shape| shape.iter().product::<i64>());
+                let cells =
+                    shape_of(argument, &function.values).map(|shape| shape.iter().product::<i64>());
                 if cells.is_some_and(|cells| cells % i64::from(rate) != 0) {
                     return Err(Obstacle::Ragged.at(function.origin));
                 }

@@ -6,10 +6,12 @@
 use std::collections::BTreeMap;
 
 use nestfuse_program::{
-    Access, Block, Condition, Expr, Function, Kind, Loop, Node, Opcode, Operation, Origin,
+    Access, Block, Cast, Condition, Expr, Function, Kind, Loop, Node, Opcode, Operation, Origin,
     Partition, Protocol, Ranges, TaskName, Type, ValueId, Values, copy, free_values, remove_dead,
     walk_mut,
 };
+
+use rustc_hash::FxHashMap;
 
 use super::{
     buffers::{Buffer, Survey},
@@ -47,6 +49,8 @@ pub struct TiledNest {
     /// What each lane does before the first tile of the sum, and after the last.
     ends: [Vec<Node>; 2],
     pub kernel: Function,
+    /// For each argument of the kernel that stands for an index which changes from one run to the next: that index.
+    counters: BTreeMap<ValueId, ValueId>,
 }
 
 impl TileLoop {
@@ -112,7 +116,7 @@ impl Stageable {
         values.allocations.extend(
             buffers.iter().map(|own| own.local).chain(inputs.values().chain(&sums).copied()),
         );
-        let kernel = kernel(function, step, values);
+        let (kernel, counters) = kernel(function, step, values);
         let Self { nest, origin, .. } = *self;
         Ok(TiledNest {
             nest,
@@ -124,6 +128,7 @@ impl Stageable {
             sums,
             ends: [start, finish],
             kernel,
+            counters,
         })
     }
 
@@ -219,7 +224,14 @@ fn count_from_the_nest(body: &mut Vec<Node>, tile: &TileLoop, values: &mut Value
 }
 
 /// `nodes` of `function` as a function that takes all that they use, but for constants.
-fn kernel(function: &Function, nodes: Vec<Node>, mut values: Values) -> Function {
+///
+/// A counter comes as an `i32`. As an `index` it could be any number, and the kernel's rewrites would clamp it,
+/// which no affine expression may do to a counter.
+fn kernel(
+    function: &Function,
+    nodes: Vec<Node>,
+    mut values: Values,
+) -> (Function, BTreeMap<ValueId, ValueId>) {
     let mut arguments = free_values(&nodes);
     let mut constants = Vec::new();
     function.walk(&mut |node| {
@@ -230,19 +242,38 @@ fn kernel(function: &Function, nodes: Vec<Node>, mut values: Values) -> Function
         }
     });
     arguments.retain(|value| constants.iter().all(|constant| constant.results()[0] != value));
-    let mut nodes = copy(&[constants, nodes].concat(), &mut values);
+    let outermost = function.blocks[0].nodes.iter().flat_map(Node::results);
+    let symbols: Vec<&ValueId> = outermost.chain(function.arguments()).collect();
+    let (mut counters, mut casts) = (BTreeMap::new(), Vec::new());
+    for argument in &mut arguments {
+        if values[*argument] == Type::Index && !symbols.contains(&&*argument) {
+            let counter = std::mem::replace(argument, values.fresh(Type::Integer(32)));
+            casts.push(index_cast(function.origin, *argument, counter));
+            counters.insert(*argument, counter);
+        }
+    }
+    let mut nodes = copy(&[constants, casts, nodes].concat(), &mut values);
     let end = Operation::new(Opcode::Return, Vec::new(), Vec::new());
     nodes.push(Node { origin: function.origin, kind: Kind::Operation(end) });
     let arrays: Vec<ValueId> =
         arguments.iter().copied().filter(|&own| values[own].as_memref().is_some()).collect();
     values.protocols = arrays.into_iter().map(|array| (array, Protocol::Memory)).collect();
-    Function {
+    let kernel = Function {
         name: function.name.clone(),
         record: Default::default(),
         results: Vec::new(),
         blocks: vec![Block { arguments, nodes }],
         values,
         ..*function
+    };
+    (kernel, counters)
+}
+
+fn index_cast(origin: Origin, from: ValueId, to: ValueId) -> Node {
+    let cast = Operation::new(Opcode::Cast(Cast::Index), vec![from], vec![to]);
+    Node {
+        origin,
+        kind: Kind::Operation(Operation { name: "arith.index_cast".to_owned(), ..cast }),
     }
 }
 
@@ -257,6 +288,7 @@ impl TiledNest {
         kernel.run_in_sequence();
         let mut step = std::mem::take(&mut kernel.blocks[0].nodes);
         step.retain(|node| !matches!(node.opcode(), Some(Opcode::Return | Opcode::Dealloc)));
+        self.restore_counters(&mut step, &kernel.values);
         let before = std::mem::replace(&mut function.values, kernel.values);
         let values = &mut function.values;
         values.protocols = before.protocols;
@@ -295,6 +327,28 @@ impl TiledNest {
         replace_loop(&mut function.blocks[0].nodes, &mut { self.nest }, &mut nodes);
         function.blocks[0].nodes.splice(0..0, outermost);
         function.regrouped = function.regrouped.max(kernel.regrouped);
+    }
+
+    /// Makes the nodes of the kernel use the counters themselves again.
+    fn restore_counters(&self, step: &mut Vec<Node>, values: &Values) {
+        let mut renames = FxHashMap::default();
+        walk_mut(step, &mut |node| {
+            if let Some(Operation { opcode: Opcode::Cast(Cast::Index), operands, results, .. }) =
+                node.as_operation()
+                && let Some(&counter) =
+                    self.counters.get(&operands[0]).filter(|_| values[results[0]] == Type::Index)
+            {
+                renames.insert(results[0], counter);
+            }
+        });
+        walk_mut(step, &mut |node| node.rename(&renames));
+        step.splice(
+            0..0,
+            self.counters
+                .iter()
+                .map(|(&argument, &counter)| index_cast(self.origin, counter, argument)),
+        );
+        remove_dead(step, &[]);
     }
 
     fn at_level(&self, level: usize) -> impl Iterator<Item = &Buffer> {
