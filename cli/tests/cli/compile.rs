@@ -95,6 +95,28 @@ fn real_bambu_simulates_a_project() {
 }
 
 #[test]
+fn bambu_is_asked_to_round_a_square_root_rightly() {
+    for (file, name, is_asked) in
+        [("bambu/root", "root", true), ("kernels/softmax", "softmax", false)]
+    {
+        let directory = tempfile::tempdir().unwrap();
+        let source = fixture(&format!("{file}.mlir"));
+        let mut command = nestfuse("compile --target bambu --no-testbench -o .", [source]);
+        command.current_dir(&directory).succeeds();
+        let script = fs::read_to_string(directory.path().join(format!("{name}_bambu.sh"))).unwrap();
+        assert_eq!(script.contains("--libm-std-rounding"), is_asked, "{script}");
+    }
+}
+
+#[test]
+#[ignore = "needs Bambu"]
+fn real_bambu_gives_every_bit_of_a_square_root() {
+    let cache = tempfile::tempdir().unwrap();
+    let words = "report --tool bambu --unroll false --cache";
+    nestfuse(words, [cache.path(), &fixture("bambu/root.mlir")]).succeeds();
+}
+
+#[test]
 fn its_own_files_are_replaced_or_removed_while_they_are_unedited() {
     let (directory, fresh) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     compile(directory.path(), "").succeeds();

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use nestfuse_program::UnitKind;
+use nestfuse_program::{FloatOp, UnitKind};
 use nestfuse_target::TargetName;
 
 use super::{
@@ -62,6 +62,8 @@ fn arguments(design: &HlsDesign, sources: Sources, settings: &Settings) -> Vec<S
     }
     let calls = design.library_calls();
     arguments.extend((!calls.is_empty()).then(|| "-lm".to_owned()));
+    // A square root has one right answer, which Bambu's own library misses in the last place.
+    arguments.extend(calls.contains(&FloatOp::Sqrt).then(|| "--libm-std-rounding".to_owned()));
     // Bambu also compares the hardware with the host. The testbench still holds exact results exact.
     let is_approximate = calls.iter().any(|call| call.is_approximate());
     arguments.extend(is_approximate.then(|| format!("--max-ulp={TOLERANCE_ULPS}")));

@@ -177,7 +177,9 @@ impl<'a> Block<'a> {
                 Unit::FloatAdd | Unit::FloatSubtract => called(3.0, true),
                 Unit::FloatMultiply => called(2.0, true),
                 Unit::Convert => called(2.0, true),
-                Unit::Divide | Unit::FloatDivide | Unit::SquareRoot => called(14.0, false),
+                Unit::Divide | Unit::FloatDivide => called(14.0, false),
+                // It is worked out bit by bit: in about 26 cycles, or 123 for a double.
+                Unit::SquareRoot => called(if task.double { 123.0 / width } else { 26.0 }, false),
                 Unit::Library => called(12.0, false),
                 Unit::Load => {
                     issue(chained(start, ADDRESS_SETUP).ceil() - 1.0).0 + 1.0 + DATA_DELAY
