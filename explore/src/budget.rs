@@ -176,8 +176,7 @@ impl<'a> Budget<'a> {
         let is_too_large = self.target.traits().area_margin.is_some()
             && self.target.area(total) > AREA_SLACK * self.area;
         Rank {
-            is_rejected: is_slower && (overflows || self.input_fits)
-                || is_too_large && (overflows || self.input_fits)
+            is_rejected: (is_slower || is_too_large) && (overflows || self.input_fits)
                 || !total.is_within(self.bounds),
             overflows,
             score: function.score() * total.share_of(self.ceiling).max(1.0),

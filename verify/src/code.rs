@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use nestfuse_program::{Origin, Partition};
+use nestfuse_program::{Origin, Partition, Type};
 
 use crate::arithmetic::Primitive;
 
@@ -58,6 +58,7 @@ pub struct Cell {
 #[derive(Debug)]
 pub struct Lookup {
     pub buffer: IndexRegister,
+    pub element: Type,
     pub offset: Linear,
     pub dimensions: Vec<Dimension>,
 }

@@ -161,7 +161,10 @@ fn pragmas_become_attributes_or_warnings() {
         "pragmas.cpp:41:1: warning: a pragma outside any function",
     ];
     assert_has_all(&warnings, &expected);
-    assert!(!warnings.contains("pragmas.cpp:19:") && !warnings.contains("'dataflow'"), "{warnings}");
+    assert!(
+        !warnings.contains("pragmas.cpp:19:") && !warnings.contains("'dataflow'"),
+        "{warnings}"
+    );
 }
 
 #[test]

@@ -171,3 +171,19 @@ fn no_two_different_functions_of_two_nibbles_are_proved_equal() {
     }
     assert!(proofs > 80, "{proofs}");
 }
+
+#[test]
+fn a_cell_that_data_choose_or_that_may_have_been_overwritten_still_has_its_type() {
+    let arguments = "%a: memref<4xi8>, %b: memref<4xi8>, %at: i2, %y: i8";
+    let looked_up =
+        "%i = arith.index_castui %at : i2 to index; %x = memref.load %a[%i] : memref<4xi8>";
+    let disturbed = "affine.store %y, %b[0] : memref<4xi8>; %x = affine.load %a[1] : memref<4xi8>";
+    for load in [looked_up, disturbed] {
+        let wide = format!(
+            "{load}; %p = arith.extsi %x : i8 to i32; %q = arith.extsi %y : i8 to i32; \
+             %s = arith.addi %p, %q : i32; %r = arith.trunci %s : i32 to i8"
+        );
+        let narrow = format!("{load}; %r = arith.addi %x, %y : i8");
+        expect(compare(arguments, "i8", [&wide, &narrow]), Proved, &[]);
+    }
+}

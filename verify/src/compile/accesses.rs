@@ -1,6 +1,6 @@
 //! Allocations, loads, stores and copies.
 
-use nestfuse_program::{Expr, Layout, Opcode, Operation};
+use nestfuse_program::{Expr, Layout, Opcode, Operation, Type, ValueId};
 
 use super::{Compiler, DATA, Operand, control::Range, indices::Interval, unsupported};
 use crate::{
@@ -51,11 +51,11 @@ impl Compiler<'_> {
 
     pub(super) fn load(
         &mut self,
-        window: &Window<Expr>,
+        array: ValueId,
         subscripts: &[Operand],
     ) -> Result<Operand, Problem> {
         let result = self.new_data(DATA);
-        let action = match self.place(window, subscripts, false)? {
+        let action = match self.place(array, subscripts, false)? {
             Place::Cell(cell) => Action::Load { result, cell },
             Place::Lookup(lookup) => Action::Gather { result, lookup },
         };
@@ -66,15 +66,16 @@ impl Compiler<'_> {
     pub(super) fn store(
         &mut self,
         value: &Operand,
-        window: &Window<Expr>,
+        array: ValueId,
         subscripts: &[Operand],
     ) -> Result<(), Problem> {
+        let window = self.array(array)?;
         if self.may_be_constant(&window.buffer) {
             let buffer = self.register(&window.buffer);
             self.emit_rare(Rare::Writable { buffer });
         }
         let value = self.data(value)?;
-        let action = match self.place(window, subscripts, true)? {
+        let action = match self.place(array, subscripts, true)? {
             Place::Cell(cell) => Action::Store { value, cell },
             Place::Lookup(lookup) => Action::Scatter { value, lookup },
         };
@@ -101,17 +102,20 @@ impl Compiler<'_> {
 
     fn place(
         &mut self,
-        window: &Window<Expr>,
+        array: ValueId,
         subscripts: &[Operand],
         writes: bool,
     ) -> Result<Place, Problem> {
+        let window = &self.array(array)?;
         self.note_touch(window, writes);
         let buffer = self.register(&window.buffer);
         let mut address = window.base.clone() + window.offset.clone();
         let dimensions = subscripts.iter().zip(window.sizes.iter().zip(&window.strides));
         if !subscripts.iter().all(|subscript| matches!(subscript, Operand::Index(_))) {
+            let memref = self.frame.function.values[array].as_memref();
+            let element = memref.map_or(Type::Index, |memref| memref.element.clone());
             let mut lookup =
-                Lookup { buffer, offset: self.linear(&address), dimensions: Vec::new() };
+                Lookup { buffer, element, offset: self.linear(&address), dimensions: Vec::new() };
             for (subscript, (size, stride)) in dimensions {
                 self.steers(subscript);
                 let (size, stride) = (self.linear(size), self.linear(stride));
@@ -140,7 +144,8 @@ impl Compiler<'_> {
     }
 
     /// `memref.copy`, whose lowering takes the two to be apart.
-    pub(super) fn copy(&mut self, from: &Window<Expr>, to: &Window<Expr>) -> Result<(), Stop> {
+    pub(super) fn copy(&mut self, source: ValueId, target: ValueId) -> Result<(), Stop> {
+        let (from, to) = (self.array(source)?, self.array(target)?);
         for (one, other) in from.sizes.iter().zip(&to.sizes) {
             self.require_equal(one, other);
         }
@@ -148,8 +153,8 @@ impl Compiler<'_> {
             self.promise(&Operand::Array(from.clone()), &Operand::Array(to.clone()), false);
         }
         self.each_cell(&from.sizes, Vec::new(), &|compiler, subscripts| {
-            let value = compiler.load(from, subscripts)?;
-            compiler.store(&value, to, subscripts)
+            let value = compiler.load(source, subscripts)?;
+            compiler.store(&value, target, subscripts)
         })
     }
 

@@ -241,12 +241,12 @@ impl<'a> Compiler<'a> {
             Kind::If(branch) => self.affine_branch(branch)?,
             Kind::Load { result, access } => {
                 let subscripts = self.affine_all(&access.subscripts)?;
-                let loaded = self.load(&self.array(access.array)?, &subscripts)?;
+                let loaded = self.load(access.array, &subscripts)?;
                 self.define([*result], [loaded]);
             }
             Kind::Store { value, access } => {
                 let subscripts = self.affine_all(&access.subscripts)?;
-                self.store(&self.operand(*value)?, &self.array(access.array)?, &subscripts)?;
+                self.store(&self.operand(*value)?, access.array, &subscripts)?;
             }
             Kind::Index { result, extreme, exprs } => {
                 let operator = if *extreme == Extreme::Least {

@@ -52,17 +52,17 @@ impl<'a> Compiler<'a> {
                 return self.select_array(&operands);
             }
             Opcode::Store => {
-                self.store(&operands[0], &array(1)?, &operands[2..])?;
+                self.store(&operands[0], operation.operands[1], &operands[2..])?;
                 return Ok(Vec::new());
             }
             Opcode::Copy => {
-                self.copy(&array(0)?, &array(1)?)?;
+                self.copy(operation.operands[0], operation.operands[1])?;
                 return Ok(Vec::new());
             }
             Opcode::Fill => {
                 let window = array(1)?;
                 self.each_cell(&window.sizes, Vec::new(), &|compiler, subscripts| {
-                    compiler.store(&operands[0], &window, subscripts)
+                    compiler.store(&operands[0], operation.operands[1], subscripts)
                 })?;
                 return Ok(Vec::new());
             }
@@ -77,7 +77,7 @@ impl<'a> Compiler<'a> {
             Opcode::Undefined if values[results[0]].bits().is_some() => {
                 Operand::Data(self.new_data(DATA))
             }
-            Opcode::Load => self.load(&array(0)?, &operands[1..])?,
+            Opcode::Load => self.load(operation.operands[0], &operands[1..])?,
             Opcode::Alloc | Opcode::Alloca => self.allocate(operation, &operands)?,
             Opcode::View(view) => self.view(*view, operation, &operands)?,
             Opcode::Pointer => self.pointer(&array(0)?, &values[operation.operands[0]])?,

@@ -15,14 +15,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nestfuse_program::Type;
+
 use super::{Print, Span, Term, cells::Cells};
 use crate::Problem;
 
 #[derive(Default)]
 struct Buffer {
     cells: Cells,
-    /// That of all the cells of a constant.
-    table: Option<Span>,
+    /// What any of its cells lies in: for a constant, its own numbers, and else its type's, once that is known.
+    span: Option<Span>,
     /// The base of its first phase.
     origin: Option<Print>,
     summary: Option<Box<Summary>>,
@@ -116,7 +118,12 @@ impl Memory {
         self.take_room(count)?;
         let cells =
             Cells::new((0..count).map(|address| default_cell(name, address)).collect(), span);
-        self.buffers.push(Buffer { cells, origin: Some(name), ..Buffer::default() });
+        self.buffers.push(Buffer {
+            cells,
+            span: Some(span),
+            origin: Some(name),
+            ..Buffer::default()
+        });
         Ok(())
     }
 
@@ -128,8 +135,8 @@ impl Memory {
         self.take_room(count)?;
         let cells = Cells::new(bits.map(Print::constant).collect(), Span::UNBOUNDED);
         let numbers = cells.prints().iter().filter_map(|cell| cell.as_constant());
-        let table = Some(Span::around(numbers.map(i128::from)));
-        self.buffers.push(Buffer { cells, table, ..Buffer::default() });
+        let span = Some(Span::around(numbers.map(i128::from)));
+        self.buffers.push(Buffer { cells, span, ..Buffer::default() });
         Ok(())
     }
 
@@ -154,9 +161,9 @@ impl Memory {
         self.buffers[buffer].cells.prints().len()
     }
 
-    /// What is known of whichever cell data may choose.
-    pub fn span(&self, buffer: usize) -> Span {
-        self.buffers[buffer].table.unwrap_or(Span::UNBOUNDED)
+    /// What is known of whichever cell data may choose, given the type of the cells.
+    pub fn span(&mut self, buffer: usize, element: &Type) -> Span {
+        *self.buffers[buffer].span.get_or_insert(Span::of_type(element))
     }
 
     pub fn allocate(&mut self, buffer: usize, count: usize) -> Result<(), Problem> {
@@ -198,7 +205,8 @@ impl Memory {
             None if summary.phases[address] == summary.stamp.phase => return None,
             None => summary.stamp.base,
         };
-        Some(default_cell(base, address).into())
+        let span = self.buffers[buffer].span.unwrap_or(Span::UNBOUNDED);
+        Some(Term { print: default_cell(base, address), span })
     }
 
     #[inline(always)]

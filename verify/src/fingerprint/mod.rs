@@ -12,7 +12,7 @@ mod print;
 mod reading;
 mod term;
 
-use nestfuse_program::Origin;
+use nestfuse_program::{Origin, Type};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -195,25 +195,26 @@ impl Domain for Prints {
 
     fn gather(
         &mut self,
-        buffer: usize,
+        (buffer, element): (usize, &Type),
         offset: i64,
         subscripts: &[Subscript<Term>],
         origin: Origin,
     ) -> Result<Term, Problem> {
         let address = self.address(buffer, offset, subscripts, origin)?;
         let print = Print::constant(0x100c).then(self.memory.table(buffer)).then(address);
-        Ok(Term { print, span: self.memory.span(buffer) })
+        Ok(Term { print, span: self.memory.span(buffer, element) })
     }
 
     fn scatter(
         &mut self,
-        buffer: usize,
+        (buffer, element): (usize, &Type),
         offset: i64,
         subscripts: &[Subscript<Term>],
         value: Term,
         origin: Origin,
     ) -> Result<(), Problem> {
         let address = self.address(buffer, offset, subscripts, origin)?;
+        self.memory.span(buffer, element);
         self.memory.overwrite(buffer, Print::constant(0x5ca7).then(address).then(value.print));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What the machine computes with.
 
-use nestfuse_program::Origin;
+use nestfuse_program::{Origin, Type};
 
 use crate::{Problem, arithmetic::Primitive, code::Touched};
 
@@ -58,7 +58,7 @@ pub trait Domain {
 
     fn gather(
         &mut self,
-        _buffer: usize,
+        _buffer_and_element: (usize, &Type),
         _offset: i64,
         _subscripts: &[Subscript<Self::Value>],
         _origin: Origin,
@@ -68,7 +68,7 @@ pub trait Domain {
 
     fn scatter(
         &mut self,
-        _buffer: usize,
+        _buffer_and_element: (usize, &Type),
         _offset: i64,
         _subscripts: &[Subscript<Self::Value>],
         _value: Self::Value,

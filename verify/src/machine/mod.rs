@@ -356,7 +356,9 @@ impl<D: Domain> Machine<'_, D> {
             Found::Cell(address) => {
                 self.domain.load(buffer, address, origin).ok_or(Problem::Dangling)
             }
-            Found::Anywhere(offset, open) => self.domain.gather(buffer, offset, &open, origin),
+            Found::Anywhere(offset, open) => {
+                self.domain.gather((buffer, &lookup.element), offset, &open, origin)
+            }
         };
         self.set(result, value?);
         Ok(())
@@ -375,7 +377,7 @@ impl<D: Domain> Machine<'_, D> {
                 self.domain.store(buffer, address, value, origin).ok_or(Problem::Dangling)
             }
             Found::Anywhere(offset, open) => {
-                self.domain.scatter(buffer, offset, &open, value, origin)
+                self.domain.scatter((buffer, &lookup.element), offset, &open, value, origin)
             }
         }
     }

@@ -535,7 +535,8 @@ impl Writer<'_> {
         if self.planes.iter().any(|plane| plane.extents.iter().any(|&extent| extent < SHORTEST)) {
             return self.join();
         }
-        let (window, join): (fn(&mut Self), fn(&mut Self)) = (Self::window, Self::join);
+        let window: fn(&mut Self) = Self::window;
+        let join: fn(&mut Self) = Self::join;
         let stages = [
             window,
             window,

@@ -39,10 +39,8 @@ impl Case {
 
     fn pass(&self) -> Pass {
         let interface = if self.has_streams { "stream" } else { "memory" };
-        let mut pass = pass(&format!(
-            "target={} rate={} interface={interface} narrow=false",
-            self.target, self.rate
-        ));
+        let mut pass =
+            pass(&format!("target={} rate={} interface={interface}", self.target, self.rate));
         let pins = format!(
             r#"{{"version": 2, "objective": "latency", "target": "{}", "functions": {{"kernel": {{"streams": true}}}}}}"#,
             self.target
