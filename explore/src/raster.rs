@@ -97,7 +97,8 @@ impl Contest<'_, '_> {
         let may_hasten = is_pressing || has_memories && pipelines;
         let may_gain = |own: &Proposal| {
             let may_be_faster = pipelines && (own.pixels as f64) < best.cycles() * (1.0 - TIE);
-            is_pressing || !own.has_steps && (has_memories || may_be_faster)
+            own.raster.nests.len() <= self.exploration.subject.limits.nests
+                && (is_pressing || !own.has_steps && (has_memories || may_be_faster))
         };
         let outcomes = self.exploration.outcomes(is_pressing, may_gain);
         for Finalist { candidate, .. } in self.finalists.iter_mut().filter(|own| own.rank.overflows)

@@ -84,7 +84,7 @@ impl Exploration<'_, '_> {
         cache: &mut UnrollingCache,
     ) -> Result<(), Refusal> {
         let Candidate { design, function, account } = candidate;
-        let Rewrites { partition, partition_arguments, .. } = self.explorer.rewrites;
+        let Rewrites { partition, partition_arguments, caps, .. } = self.explorer.rewrites;
         let mut arrays = if self.traits.has_banks || self.width.banks > 1 {
             Partitionable::all(function)
         } else {
@@ -94,7 +94,8 @@ impl Exploration<'_, '_> {
             let is_open = match id {
                 ArrayId::Argument(_) => partition_arguments,
                 ArrayId::Local(_) => true,
-                ArrayId::Table(_) => !self.pins.is_whole(),
+                // Without `fill`, banks of weights would buy cycles with the block RAMs that fusion saves.
+                ArrayId::Table(_) => caps.fill.is_some() && !self.pins.is_whole(),
             };
             partition && is_open && !self.pins.partitions.contains_key(id)
         };

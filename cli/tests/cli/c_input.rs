@@ -33,7 +33,7 @@ fn each_command_takes_c() {
         write(&directory, "optimised.mlir", &nestfuse("opt --top edges", [&edges]).succeeds());
     assert_has_all(&nestfuse("verify", [&edges, &optimised]).succeeds(), &["proved"]);
     assert_has_all(
-        &nestfuse("explain", [&edges]).succeeds(),
+        &nestfuse("explain --windows=false", [&edges]).succeeds(),
         &["edges.c:12:3", "for (int y = 0; y < HEIGHT; y++)"],
     );
     assert_has_all(

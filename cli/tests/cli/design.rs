@@ -265,7 +265,7 @@ fn pragmas_say_only_what_is_asked_for_and_true() {
         "pipeline II=3",
         "pipeline II=1",
         "unroll factor=4",
-        "unroll factor=2",
+        "unroll",
     ];
     assert_eq!(pragmas("--interface axi"), loops);
     assert_eq!(pragmas("")[0], "array_partition variable=a cyclic factor=2 dim=1");

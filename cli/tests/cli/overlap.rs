@@ -114,12 +114,12 @@ fn explain_and_the_remarks_say_what_a_mark_would_gain() {
         let explanation: serde_json::Value = serde_json::from_str(&json).unwrap();
         explanation["functions"][0]["after"]["cycles"].as_u64().unwrap()
     };
-    let [now, marked] = ["--interface axi", "--interface axi --alias-args false"].map(cycles);
+    let [now, marked] = ["--alias-args true", "--alias-args false"].map(cycles);
     let gain = format!("{now} -> {marked} estimated cycles");
-    let explanation = nestfuse("explain --interface axi", [&smooth]).succeeds();
+    let explanation = nestfuse("explain --alias-args true", [&smooth]).succeeds();
     assert!(marked < now && explanation.contains(&gain), "{gain}\n{explanation}");
     assert!(explanation.contains("to change that: if the two arrays never overlap"));
-    assert!(nestfuse("opt --interface axi --remarks", [&smooth]).exits(0).1.contains(&gain));
+    assert!(nestfuse("opt --alias-args true --remarks", [&smooth]).exits(0).1.contains(&gain));
     assert!(!nestfuse("explain", [&smooth]).succeeds().contains("llvm.noalias"));
 }
 

@@ -302,7 +302,7 @@ fn a_marked_loop_or_function_stays_as_it_is() {
 
 #[test]
 fn copies_are_left_to_the_tool_where_that_costs_the_same() {
-    let mut saved = Saved::kernel("atax", "vitis");
+    let mut saved = Saved::kernel("mlp", "vitis");
     let file = saved.directory.path().join("output.mlir");
     let measured = |text: &str| {
         fs::write(&file, text).unwrap();

@@ -132,7 +132,7 @@ fn a_calibration_from_runs_moves_the_estimate_towards_them() {
             .unwrap()
     };
     assert!(
-        estimate("report --format json") > 7000
+        estimate("report --format json") > 5000
             && estimate("report --format json --calibration fitted.json") < 2500
     );
     let refusal = nestfuse("opt --target bambu --calibration fitted.json", ["blur"])

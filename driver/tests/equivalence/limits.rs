@@ -38,8 +38,10 @@ fn a_limit_can_be_lowered() {
         ("max-body=9", "harris"),
         ("max-operations=10", "blur"),
     ] {
+        // A raster needs no model of a nest, so only the limit on nests holds it back.
+        let options = format!("{option} windows={}", option.starts_with("max-nests"));
         assert!(
-            said(&fixture(&format!("kernels/{kernel}.mlir")), option).contains(option),
+            said(&fixture(&format!("kernels/{kernel}.mlir")), &options).contains(option),
             "{option}"
         );
     }

@@ -48,7 +48,7 @@ fn each_switch_turns_its_rewrite_off() {
 
 #[test]
 fn with_every_switch_off_and_no_search_nothing_changes() {
-    let off = "search=none forward=false shrink=false windows=false peel=false flatten=false partition=false unroll=false jam=false";
+    let off = "search=none forward=false shrink=false windows=false peel=false flatten=false partition=false unroll=false jam=false narrow=false skew=false";
     for (kernel, target) in all_in("kernels").iter().flat_map(|it| [(it, "vitis"), (it, "bambu")]) {
         let ([before, after], _) =
             kernel.load_both(&pass(&format!("target={target} {off}"))).unwrap();

@@ -27,7 +27,8 @@ pub fn of_operation<'c>(operation: OperationRef<'c, '_>) -> Vec<(String, Attribu
 
 /// The entries of a dictionary; none for any other attribute.
 pub fn entries(attribute: Attribute) -> Vec<(String, Attribute)> {
-    let count = DictionaryAttribute::try_from(attribute).map_or(0, |dictionary| dictionary.len());
+    let dictionary = attribute.is_dictionary().then(|| DictionaryAttribute::try_from(attribute));
+    let count = dictionary.and_then(Result::ok).map_or(0, |dictionary| dictionary.len());
     let at = |position: usize| {
         // SAFETY: it is a dictionary with that many entries.
         named(unsafe { sys::mlirDictionaryAttrGetElement(attribute.to_raw(), position as isize) })
@@ -37,7 +38,9 @@ pub fn entries(attribute: Attribute) -> Vec<(String, Attribute)> {
 
 /// The elements of an array; none for any other attribute.
 pub fn elements(attribute: Attribute) -> Vec<Attribute> {
-    let Ok(array) = ArrayAttribute::try_from(attribute) else { return Vec::new() };
+    // A failed conversion prints the attribute, and panics on a stray byte in it.
+    let array = attribute.is_array().then(|| ArrayAttribute::try_from(attribute));
+    let Some(Ok(array)) = array else { return Vec::new() };
     (0..array.len()).filter_map(|position| array.element(position).ok()).collect()
 }
 

@@ -123,6 +123,8 @@ impl Generator<'_, '_> {
             for traffic in &band.traffic {
                 if traffic.argument.and_then(|id| tiling.buffers.get(&id)) == Some(&outside) {
                     nodes = self.buffered(nodes, traffic, outside);
+                    // A pipeline around a copy would unroll it, and the band's distances say nothing of it.
+                    is_innermost = false;
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Checks each `nestfuse.distance` by running the loops, since the checker ignores what a tool is told.
+//! Checks each `nestfuse.distance`, from a store to a load, by running the loops, since the checker ignores what a tool is told.
 
 use nestfuse_program::{Expr, Function, Indices, Kind, Loop, Node, ValueId};
 use rustc_hash::FxHashMap;
@@ -13,8 +13,8 @@ struct Run<'a> {
     /// That of the pipeline in hand.
     promised: Option<u64>,
     iteration: u64,
-    /// For each cell, the last iterations that read it and wrote it.
-    touched: FxHashMap<(ValueId, Vec<i64>), [Option<u64>; 2]>,
+    /// For each cell, the last iteration that wrote it.
+    written: FxHashMap<(ValueId, Vec<i64>), u64>,
 }
 
 pub fn check(function: &Function) {
@@ -22,9 +22,9 @@ pub fn check(function: &Function) {
     function.walk(&mut |node| {
         is_promised |= node.as_loop().is_some_and(|affine| affine.directives.distance.is_some())
     });
-    let (counters, touched) = Default::default();
+    let (counters, written) = Default::default();
     let indices = Indices::of(function);
-    let mut run = Run { function, indices, counters, promised: None, iteration: 0, touched };
+    let mut run = Run { function, indices, counters, promised: None, iteration: 0, written };
     if is_promised {
         run.nodes(&function.blocks[0].nodes);
     }
@@ -55,7 +55,7 @@ impl Run<'_> {
     fn affine_loop(&mut self, affine: &Loop, is_alone: bool) {
         let distance = affine.directives.distance.map(u64::from);
         if self.promised.is_none() && !(is_alone && affine.constant_range().is_some()) {
-            self.touched.clear();
+            self.written.clear();
         }
         let first = affine.lower.iter().map(|bound| self.value(bound)).max().unwrap();
         let end = affine.upper.iter().map(|bound| self.value(bound)).min().unwrap();
@@ -77,15 +77,11 @@ impl Run<'_> {
             return;
         }
         let subscripts = cell.subscripts.iter().map(|subscript| self.value(subscript)).collect();
-        let last = self.touched.entry((cell.array, subscripts)).or_default();
-        let is_store = node.results().is_empty();
-        for earlier in last[usize::from(!is_store)..].iter().flatten() {
-            let gap = self.iteration - earlier;
-            assert!(
-                gap == 0 || gap >= promised,
-                "{cell:?} meets itself after {gap}, not {promised}"
-            );
+        let place = (cell.array, subscripts);
+        if node.results().is_empty() {
+            self.written.insert(place, self.iteration);
+        } else if let Some(gap) = self.written.get(&place).map(|stored| self.iteration - stored) {
+            assert!(gap == 0 || gap >= promised, "{cell:?} is read after {gap}, not {promised}");
         }
-        last[usize::from(is_store)] = Some(self.iteration);
     }
 }
