@@ -194,6 +194,10 @@ impl Simplifier<'_, '_> {
                 if let Some(at) = output.unread.iter().position(|(cell, _)| cell == access) {
                     output.nodes[output.unread.remove(at).1] = None;
                 }
+                // The checker cannot prove a store dead across one to an array that may overlap its own.
+                output.unread.retain(|(cell, _)| {
+                    cell.array == access.array || rewriter.are_apart(cell, access, known)
+                });
                 output.unread.push((access.clone(), output.nodes.len()));
                 at_hand.cells.retain(|(cell, _)| rewriter.are_apart(cell, access, known));
                 at_hand.cells.push((access.clone(), *value));
