@@ -159,6 +159,11 @@ impl<'a> Budget<'a> {
             appraisal.estimate.own + tables(self.target, function) - self.tables;
     }
 
+    /// What `max-area` allows, in the target's unit.
+    pub fn area(&self) -> f64 {
+        self.area
+    }
+
     /// All that a whole function takes of the part, with its units and its globals.
     pub fn taken(&self, function: &Appraisal) -> Resources {
         self.at(function).total() + self.tables

@@ -141,6 +141,9 @@ impl Contest<'_, '_> {
                 Ok(finalists) => self.finalists.extend(finalists),
                 Err(refusal) => self.refuse(refusal),
             }
+        } else if let Some(winner) = self.winner() {
+            let tiled = self.exploration.tiled_without_memory(&least, &self.finalists[winner]);
+            self.finalists.extend(tiled);
         }
         let (front, misses) = self.exploration.choose_wavefronts();
         self.finalists.extend(front);

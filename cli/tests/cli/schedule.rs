@@ -211,9 +211,8 @@ fn less_memory_wins_at_the_same_cycles() {
     assert!(!text.contains("memref<1x25x5x32xi32>"), "{text}");
     let kernel = &nestfuse("report --format json", [fixture("work/networks/conv_requant.mlir")])
         .reports(0)[0];
-    // The one block that is left holds the weights.
     assert!(
-        kernel["after"]["bram"] == 1 && kernel["after"]["cycles"].as_u64() <= Some(64_256),
+        kernel["after"]["bram"] == 0 && kernel["after"]["cycles"].as_u64() <= Some(64_256),
         "{kernel}"
     );
 }

@@ -17,6 +17,7 @@ use super::{
     wording::remarks,
 };
 use crate::{
+    Strategy,
     contest::Finalist,
     exploration::{Candidate, Exploration},
     pins::demands,
@@ -28,17 +29,23 @@ const ROUNDS: usize = 4;
 const AGREEMENT: f64 = 0.04;
 /// Each round that ends over the ceiling lowers it by this share more than the error calls for.
 const CAUTION: f64 = 0.004;
+/// Fewer are not worth the time of a search.
+const NOTABLE_BLOCK_RAMS: f64 = 8.0;
 
 impl Exploration<'_, '_> {
     pub fn is_tiling_pinned(&self) -> bool {
         self.pins.tiling.as_ref().is_some_and(|tilings| !tilings.is_empty())
     }
 
-    /// Whether wide designs are searched for. Pins on the nests as they are written rule that out.
+    /// Whether wide designs are searched for.
     pub fn may_tile(&self) -> bool {
+        self.explorer.rewrites.caps.fill.is_some() && self.admits_tiles()
+    }
+
+    /// Pins on the nests as they are written rule tiles out.
+    fn admits_tiles(&self) -> bool {
         let (allowed, pins) = (self.explorer.rewrites, self.pins);
-        let is_allowed =
-            allowed.caps.fill.is_some() && allowed.unroll && allowed.pipeline && allowed.partition;
+        let is_allowed = allowed.unroll && allowed.pipeline && allowed.partition;
         let is_open = pins.tiling.is_none()
             && !pins.is_whole()
             && pins.storage.is_empty()
@@ -49,9 +56,37 @@ impl Exploration<'_, '_> {
 
     /// The wide designs that follow from `scheduled`, each finished and estimated.
     pub fn choose_tiling(&self, scheduled: &Candidate) -> Result<Vec<Finalist>, Refusal> {
+        self.tiled_within(
+            scheduled,
+            self.explorer.rewrites.caps.within(self.explorer.target.capacity()),
+        )
+    }
+
+    /// Without `fill`: those within `max-area` that need no block RAM, if `best` keeps whole temporaries in some.
+    /// A tile can keep its sums in registers where a fused nest cannot be unrolled.
+    pub fn tiled_without_memory(&self, scheduled: &Candidate, best: &Finalist) -> Vec<Finalist> {
+        let allowed = self.explorer.rewrites;
+        let may_gain = best.appraisal.block_rams() >= NOTABLE_BLOCK_RAMS
+            && best.candidate.design.rasters.is_empty()
+            && matches!(self.explorer.strategy, Strategy::Search { .. });
+        let is_allowed = allowed.shrink && allowed.jam && allowed.forward && allowed.distribute;
+        if !(may_gain && is_allowed && self.is_thorough && self.admits_tiles()) {
+            return Vec::new();
+        }
+        let share = self.explorer.target.capacity() * self.budget.area().min(1.0);
+        let ceiling = Resources { bram: 0.0, uram: 0.0, ..allowed.caps.within(share) };
+        let mut finalists = self.tiled_within(scheduled, ceiling).unwrap_or_default();
+        finalists.retain(|own| self.budget.taken(&own.appraisal).is_within(ceiling));
+        finalists
+    }
+
+    fn tiled_within(
+        &self,
+        scheduled: &Candidate,
+        ceiling: Resources,
+    ) -> Result<Vec<Finalist>, Refusal> {
         let base = self.before_tiling(scheduled)?;
         let (target, allowed) = (self.explorer.target, self.explorer.rewrites);
-        let ceiling = allowed.caps.within(target.capacity());
         let may_bank =
             |id: ArrayId| allowed.partition_arguments || !matches!(id, ArrayId::Argument(_));
         let mut space = Space::new(&base.function, self.subject, target, ceiling, may_bank);
