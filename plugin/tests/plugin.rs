@@ -67,7 +67,8 @@ fn it_is_silent_unless_asked_and_leaves_alone_what_gains_nothing() {
         ["reversed-subscript", "call-inside-nest", "iter-args-interchange", "semi-affine-subscript"]
     {
         let file = root().join(format!("fixtures/hazards/{name}.mlir"));
-        let output = run("nest-fuse{unroll=false jam=false}", &file, &["--mlir-print-debuginfo"]);
+        let passes = "nest-fuse{unroll=false jam=false windows=false narrow=false}";
+        let output = run(passes, &file, &["--mlir-print-debuginfo"]);
         assert_eq!(text(&output.stdout), text(&run("", &file, &["--mlir-print-debuginfo"]).stdout));
         assert_eq!(text(&output.stderr), "");
     }

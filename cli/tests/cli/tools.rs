@@ -131,10 +131,10 @@ fn a_calibration_from_runs_moves_the_estimate_towards_them() {
             .as_u64()
             .unwrap()
     };
-    assert!(
-        estimate("report --format json") > 5000
-            && estimate("report --format json --calibration fitted.json") < 2500
-    );
+    // The stand-in's cycles are far fewer, but no fit takes an initiation below one cycle.
+    let [shipped, fitted] = ["", " --calibration fitted.json"]
+        .map(|flags| estimate(&format!("report --format json{flags}")));
+    assert!((42 * 48 + 40 * 48..shipped).contains(&fitted), "{shipped} -> {fitted}");
     let refusal = nestfuse("opt --target bambu --calibration fitted.json", ["blur"])
         .current_dir(&bench.0)
         .exits(2)

@@ -56,7 +56,7 @@ pub fn inputs() -> Vec<(&'static str, &'static str, String)> {
         ("max-nests", "", chain(70)),
         ("max-body", "", in_a_loop((0..5000).map(update).collect())),
         ("max-operations", "", chain(35_000)),
-        ("max-isl-operations", "max-isl-operations=300", chain(3)),
+        ("max-isl-operations", "max-isl-operations=300 windows=false", chain(3)),
         ("max-growth", "target=bambu max-growth=1 max-area=8", chain(1)),
     ]
 }
