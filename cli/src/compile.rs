@@ -31,10 +31,13 @@ pub struct Compile {
 
 impl Compile {
     pub fn run(self) -> Result<()> {
-        let (measured, pass) = self.measure.run_only_top(&self.file)?;
-        let (Some(optimised), [input, design]) = (measured.optimised, &measured.designs[..]) else {
+        let (mut measured, pass) = self.measure.run_only_top(&self.file)?;
+        let (Some(optimised), [input, design]) = (measured.optimised, &mut measured.designs[..])
+        else {
             bail!("no design was made");
         };
+        // The testbench takes its ports from the input, and its leave to regroup from the design.
+        input.function.regrouped = design.function.regrouped;
         let testbench =
             self.bench.is_wanted().then(|| self.testbench(&optimised, input)).transpose()?;
         let project = Project {

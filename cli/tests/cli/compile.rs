@@ -181,3 +181,19 @@ fn bad_input_makes_no_directory() {
     assert!(error("hazards/missed-symbolic-bounds.mlir").contains("argument 3 needs a size"));
     assert!(contents(directory.path()).is_empty());
 }
+
+#[test]
+fn a_regrouped_sum_passes_within_its_error_bound_and_a_wrong_one_does_not() {
+    let project = tempfile::tempdir().unwrap();
+    let words = "compile --fill 100 --partition-args --reassociate";
+    nestfuse(words, [fixture("large/gesummv.mlir")]).arg("-o").arg(project.path()).succeeds();
+    let read = |name: &str| fs::read_to_string(project.path().join(name)).unwrap();
+    assert!(read("gesummv_optimised.mlir").contains("nestfuse.reassociated"));
+    let run = || shell("g++ gesummv.cpp gesummv_tb.cpp; ./a.out", project.path());
+    assert_eq!(run().succeeds(), "PASS\n");
+
+    let code = read("gesummv.cpp");
+    assert!(code.contains("0.5f"), "{code}");
+    fs::write(project.path().join("gesummv.cpp"), code.replace("0.5f", "0.51f")).unwrap();
+    assert!(run().exits(1).0.contains("any order of the sums gives"));
+}
