@@ -22,7 +22,7 @@ pub const PIPELINE: &str = "nestfuse.pipeline";
 pub const EXPECTED_INTERVAL: &str = "nestfuse.expected_ii";
 /// On a loop: the copies of its body that the tool is asked to make.
 pub const UNROLL: &str = "nestfuse.unroll";
-/// On a pipelined loop: the fewest iterations between two that depend on each other through a memory.
+/// On a pipelined loop: the fewest iterations from a store to a memory to a later load of its cell.
 pub const DISTANCE: &str = "nestfuse.distance";
 /// On a loop: the number of the inlined call that it is an outermost loop of.
 const CALL: &str = "nestfuse.call";

@@ -66,8 +66,8 @@ pub struct Directives {
     pub expected_interval: Option<u32>,
     /// The copies of the body that the tool is asked to make. With as many as it has iterations, the loop goes.
     pub unroll: Option<u32>,
-    /// Iterations of its pipeline that are fewer than this apart touch no cell of a memory in common, unless
-    /// both only read it. Registers are not meant.
+    /// No iteration of its pipeline reads what one fewer than this many earlier wrote to a memory.
+    /// Registers are not meant.
     pub distance: Option<u32>,
     /// The tool is asked not to pipeline it.
     pub no_pipeline: bool,
