@@ -11,6 +11,7 @@ mod ppo;
 mod problems;
 mod programs;
 mod run;
+mod workloads;
 
 use std::{
     num::NonZero,
@@ -85,6 +86,9 @@ enum Command {
         /// The greatest loop bound
         #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(i64).range(6..=100_000))]
         largest: i64,
+        /// Write programs like real ones, at real sizes, each with its options in a first comment
+        #[arg(long, conflicts_with = "largest")]
+        real: bool,
     },
 }
 
@@ -169,13 +173,14 @@ impl Command {
             Self::Solve { graphs, beam, weights } => solve(&graphs, beam.get(), weights),
             Self::Compare(compare) => compare.run(),
             Self::Chart(chart) => chart.run(),
-            Self::Generate { directory, count, seed, largest } => {
-                (0..count).try_for_each(|stream| {
+            Self::Generate { directory, count, seed, real: true, .. } => (0..count)
+                .try_for_each(|stream| workloads::workload(seed, stream).write(&directory)),
+            Self::Generate { directory, count, seed, largest, real: false } => (0..count)
+                .try_for_each(|stream| {
                     let text =
                         programs::program(Style { largest, symbolic_share: 0.0 }, seed, stream);
                     run::write(&directory.join(format!("program{stream}.mlir")), text.as_bytes())
-                })
-            }
+                }),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The `nestfuse-train` command.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::Path,
     process::{Command, Stdio},
@@ -130,4 +131,23 @@ fn a_chart_has_a_bar_as_high_as_each_speed_up() {
     assert!((heights[1] / heights[0] - 2.0).abs() < 0.02 && svg.contains("a&lt;b&gt;"), "{svg}");
     let mixed = output(&mut command("chart one.json other.json --title Cycles -o chart.svg", here));
     assert!(mixed.unwrap_err().contains("not of the same kernels"));
+}
+
+#[test]
+fn workloads_of_every_family_parse_and_do_not_depend_on_the_count() {
+    let directory = tempfile::tempdir().unwrap();
+    let here = directory.path();
+    output(&mut command("generate many --real --count 200", here)).unwrap();
+    output(&mut command("generate few --real --count 5", here)).unwrap();
+    let names = |folder: &str| {
+        let entries = fs::read_dir(here.join(folder)).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap())
+    };
+    let family = |name: String| name.split(char::is_numeric).next().unwrap().to_owned();
+    assert_eq!(names("many").map(family).collect::<BTreeSet<_>>().len(), 8);
+    for name in names("few") {
+        let [few, many] = ["few", "many"]
+            .map(|folder| fs::read_to_string(here.join(folder).join(&name)).unwrap());
+        assert!(few == many && few.starts_with("// part="), "{name}");
+    }
 }

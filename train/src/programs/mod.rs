@@ -3,6 +3,7 @@
 //! Each layer reads an array that an earlier one wrote, so the chains have real dependences, and
 //! every access is in bounds by construction.
 
+pub mod body;
 mod text;
 
 use anyhow::Result;

@@ -2,6 +2,8 @@
 
 use rand::{Rng, seq::IndexedRandom};
 
+use super::body::Body;
+
 /// One of the program's base sizes, less a border, and perhaps halved.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Size {
@@ -62,23 +64,14 @@ pub struct Text {
     float: bool,
     arguments: Vec<String>,
     allocations: Vec<String>,
-    lines: Vec<String>,
-    depth: usize,
+    body: Body,
 }
 
 impl Text {
     pub fn new(bases: Vec<i64>, float: bool, symbolic: bool) -> Self {
         let arguments =
             (0..bases.len()).filter(|_| symbolic).map(|base| format!("%n{base}: index")).collect();
-        Self {
-            bases,
-            symbolic,
-            float,
-            arguments,
-            allocations: Vec::new(),
-            lines: Vec::new(),
-            depth: 1,
-        }
+        Self { bases, symbolic, float, arguments, allocations: Vec::new(), body: Body::default() }
     }
 
     pub fn length(&self, size: Size) -> i64 {
@@ -107,17 +100,6 @@ impl Text {
         array
     }
 
-    fn line(&mut self, line: &str) {
-        self.lines.push(format!("{}{line}", "  ".repeat(self.depth)));
-    }
-
-    /// Adds an operation with a result, and gives the result's name.
-    fn value(&mut self, operation: &str) -> String {
-        let name = format!("%v{}", self.lines.len());
-        self.line(&format!("{name} = {operation}"));
-        name
-    }
-
     pub fn open(&mut self, counters: &[usize], ranges: &[Range]) {
         for &counter in counters {
             let Range { first, from_counter, end } = ranges[counter];
@@ -127,16 +109,12 @@ impl Text {
                 true => format!("affine_map<()[s0] -> (s0 - {})>()[%n{}]", end.less, end.base),
                 false => self.length(end).to_string(),
             };
-            self.line(&format!("affine.for %i{counter} = {first} to {end} {{"));
-            self.depth += 1;
+            self.body.open(&format!("affine.for %i{counter} = {first} to {end}"));
         }
     }
 
     pub fn close(&mut self, loops: usize) {
-        for _ in 0..loops {
-            self.depth -= 1;
-            self.line("}");
-        }
+        (0..loops).for_each(|_| self.body.close());
     }
 
     fn cell(&self, cell: &Use) -> String {
@@ -154,7 +132,7 @@ impl Text {
     pub fn statement(&mut self, reads: &[Use], written: &Use, random: &mut impl Rng) {
         let mut operands: Vec<String> = reads
             .iter()
-            .map(|read| self.value(&format!("affine.load {}", self.cell(read))))
+            .map(|read| self.body.value(&format!("affine.load {}", self.cell(read))))
             .collect();
         if operands.len() < 2 {
             operands.insert(0, "%c".to_owned());
@@ -170,9 +148,10 @@ impl Text {
             };
             let name = choices.choose(random).expect("not empty");
             result = self
+                .body
                 .value(&format!("arith.{name}{suffix} {result}, {operand} : {}", self.element()));
         }
-        self.line(&format!("affine.store {result}, {}", self.cell(written)));
+        self.body.line(&format!("affine.store {result}, {}", self.cell(written)));
     }
 
     pub fn finish(self, name: &str) -> String {
@@ -181,7 +160,7 @@ impl Text {
             if self.float { "0.75" } else { "3" },
             self.element()
         );
-        let lines = [vec![constant], self.allocations, self.lines].concat().join("\n");
+        let lines = [vec![constant], self.allocations, self.body.lines].concat().join("\n");
         format!("func.func @{name}({}) {{\n{lines}\n  return\n}}\n", self.arguments.join(", "))
     }
 }
