@@ -33,6 +33,7 @@ pub enum DisorderCause {
     Missed(Vec<i64>),
     /// The members of a struct do not make up one beat after another, always in the same way.
     MembersApart,
+    NotAtEverySize,
 }
 
 impl fmt::Display for DisorderCause {
@@ -50,6 +51,9 @@ impl fmt::Display for DisorderCause {
             Self::Overwritten(cell) => format!("this writes cell {cell:?} again before it is read"),
             Self::Missed(cell) => format!("the accesses end before cell {cell:?}"),
             Self::MembersApart => "the members of a cell are not accessed together".to_owned(),
+            Self::NotAtEverySize => {
+                "at some sizes, this accesses a cell out of its turn, or leaves one out".to_owned()
+            }
         })
     }
 }

@@ -32,6 +32,7 @@ mod feeds;
 mod maker;
 mod nests;
 mod obstacle;
+mod order;
 mod pieces;
 mod pipeline;
 mod proposals;

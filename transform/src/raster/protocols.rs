@@ -5,7 +5,7 @@ use nestfuse_program::{
     free_values,
 };
 
-use super::{Obstacle, nests::shape_of, survey::survey, tables::MAX_TABLE};
+use super::{Obstacle, nests::shape_of, order::prove_order, survey::survey, tables::MAX_TABLE};
 use crate::{Cause, Refusal, Subject};
 
 /// An array this small is a table, whatever the order of its accesses.
@@ -57,15 +57,17 @@ impl Subject<'_> {
                 let rate = asked.and_then(Protocol::rate).unwrap_or(self.rate);
                 let query =
                     StreamQuery { members: &[argument], rate, given: &[], may_be_cropped: false };
-                match query.check(function) {
+                let checked = match query.check(function) {
                     Err(own)
-                        if own.cause != DisorderCause::Unknown
-                            || !waits_for_sizes(function, query) =>
+                        if own.cause == DisorderCause::Unknown
+                            && waits_for_sizes(function, query) =>
                     {
-                        return Err(Cause::NoStream(own.cause).at(own.origin));
+                        nestfuse_isl::limit(self.limits.isl_operations);
+                        prove_order(function, argument)
                     }
-                    _ => {}
-                }
+                    checked => checked.map(drop),
+                };
+                checked.map_err(|own| Cause::NoStream(own.cause).at(own.origin))?;
                 let cells =
                     shape_of(argument, &function.values).map(|shape| shape.iter().product::<i64>());
                 if cells.is_some_and(|cells| cells % i64::from(rate) != 0) {
@@ -79,7 +81,7 @@ impl Subject<'_> {
     }
 }
 
-/// Whether the order of a stream would be known if the function's sizes were. The emitter has those, and checks it.
+/// Whether the order of a stream would be known if the function's sizes were.
 fn waits_for_sizes(function: &Function, query: StreamQuery) -> bool {
     let is_size = |own: &ValueId| matches!(function.values[*own], Type::Index | Type::Integer(2..));
     let sizes = function.arguments().iter().copied().filter(is_size);
