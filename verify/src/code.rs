@@ -58,7 +58,6 @@ pub struct Cell {
 #[derive(Debug)]
 pub struct Lookup {
     pub buffer: IndexRegister,
-    pub element: Type,
     pub offset: Linear,
     pub dimensions: Vec<Dimension>,
 }
@@ -145,6 +144,7 @@ pub enum Rare {
     Allocate {
         result: IndexRegister,
         sizes: Vec<Linear>,
+        element: Type,
         storage: Storage,
         replaces: bool,
     },

@@ -1,6 +1,6 @@
 //! The domain of numbers. Each remembers enough to say, in a counterexample, where it came from.
 
-use nestfuse_program::{Cast, FloatOp, Origin, Regrouping};
+use nestfuse_program::{Cast, FloatOp, Origin, Regrouping, Type};
 
 use crate::{
     Number, Problem, Quality,
@@ -148,7 +148,7 @@ impl<Kept: Margin> Domain for Numbers<Kept> {
         Ok(Traced { bits, quality, loose, is_open_nan, writer: 0, margin: Kept::of(step) })
     }
 
-    fn allocate(&mut self, buffer: usize, cells: usize) -> Result<(), Problem> {
+    fn allocate(&mut self, buffer: usize, cells: usize, _: &Type) -> Result<(), Problem> {
         self.buffers.resize_with(self.buffers.len().max(buffer + 1), Vec::new);
         let memory = &mut self.buffers[buffer];
         self.cells = (self.cells - memory.len()).saturating_add(cells);

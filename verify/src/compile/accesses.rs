@@ -1,6 +1,6 @@
 //! Allocations, loads, stores and copies.
 
-use nestfuse_program::{Expr, Layout, Opcode, Operation, Type, ValueId};
+use nestfuse_program::{Expr, Layout, Opcode, Operation, ValueId};
 
 use super::{Compiler, DATA, Operand, control::Range, indices::Interval, unsupported};
 use crate::{
@@ -42,7 +42,8 @@ impl Compiler<'_> {
         };
         let lengths = sizes.iter().map(|size| self.linear(size)).collect();
         let replaces = self.carrying_loops == 0;
-        self.emit_rare(Rare::Allocate { result, sizes: lengths, storage, replaces });
+        let element = memref.element.clone();
+        self.emit_rare(Rare::Allocate { result, sizes: lengths, element, storage, replaces });
         let array =
             Operand::Array(Window { buffer, base: 0.into(), offset: 0.into(), sizes, strides });
         self.watch(operation.results[0], None, &array)?;
@@ -112,10 +113,8 @@ impl Compiler<'_> {
         let mut address = window.base.clone() + window.offset.clone();
         let dimensions = subscripts.iter().zip(window.sizes.iter().zip(&window.strides));
         if !subscripts.iter().all(|subscript| matches!(subscript, Operand::Index(_))) {
-            let memref = self.frame.function.values[array].as_memref();
-            let element = memref.map_or(Type::Index, |memref| memref.element.clone());
             let mut lookup =
-                Lookup { buffer, element, offset: self.linear(&address), dimensions: Vec::new() };
+                Lookup { buffer, offset: self.linear(&address), dimensions: Vec::new() };
             for (subscript, (size, stride)) in dimensions {
                 self.steers(subscript);
                 let (size, stride) = (self.linear(size), self.linear(stride));

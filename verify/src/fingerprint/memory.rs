@@ -15,16 +15,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nestfuse_program::Type;
-
 use super::{Print, Span, Term, cells::Cells};
 use crate::Problem;
 
 #[derive(Default)]
 struct Buffer {
     cells: Cells,
-    /// What any of its cells lies in: for a constant, its own numbers, and else its type's, once that is known.
-    span: Option<Span>,
+    /// What any of its cells lies in: for a constant, its own numbers, and else its type's.
+    span: Span,
     /// The base of its first phase.
     origin: Option<Print>,
     summary: Option<Box<Summary>>,
@@ -118,12 +116,7 @@ impl Memory {
         self.take_room(count)?;
         let cells =
             Cells::new((0..count).map(|address| default_cell(name, address)).collect(), span);
-        self.buffers.push(Buffer {
-            cells,
-            span: Some(span),
-            origin: Some(name),
-            ..Buffer::default()
-        });
+        self.buffers.push(Buffer { cells, span, origin: Some(name), ..Buffer::default() });
         Ok(())
     }
 
@@ -135,7 +128,7 @@ impl Memory {
         self.take_room(count)?;
         let cells = Cells::new(bits.map(Print::constant).collect(), Span::UNBOUNDED);
         let numbers = cells.prints().iter().filter_map(|cell| cell.as_constant());
-        let span = Some(Span::around(numbers.map(i128::from)));
+        let span = Span::around(numbers.map(i128::from));
         self.buffers.push(Buffer { cells, span, ..Buffer::default() });
         Ok(())
     }
@@ -161,18 +154,19 @@ impl Memory {
         self.buffers[buffer].cells.prints().len()
     }
 
-    /// What is known of whichever cell data may choose, given the type of the cells.
-    pub fn span(&mut self, buffer: usize, element: &Type) -> Span {
-        *self.buffers[buffer].span.get_or_insert(Span::of_type(element))
+    /// What is known of whichever cell data may choose.
+    pub fn span(&self, buffer: usize) -> Span {
+        self.buffers[buffer].span
     }
 
-    pub fn allocate(&mut self, buffer: usize, count: usize) -> Result<(), Problem> {
+    pub fn allocate(&mut self, buffer: usize, count: usize, span: Span) -> Result<(), Problem> {
         self.buffers.resize_with(self.buffers.len().max(buffer + 1), Buffer::default);
         let mut cells = std::mem::take(&mut self.buffers[buffer].cells);
         self.room += cells.prints().len();
         self.take_room(count)?;
         cells.reset(count);
-        self.buffers[buffer] = Buffer { cells, depth: self.journals.len(), ..Buffer::default() };
+        self.buffers[buffer] =
+            Buffer { cells, span, depth: self.journals.len(), ..Buffer::default() };
         Ok(())
     }
 
@@ -205,8 +199,7 @@ impl Memory {
             None if summary.phases[address] == summary.stamp.phase => return None,
             None => summary.stamp.base,
         };
-        let span = self.buffers[buffer].span.unwrap_or(Span::UNBOUNDED);
-        Some(Term { print: default_cell(base, address), span })
+        Some(Term { print: default_cell(base, address), span: self.span(buffer) })
     }
 
     #[inline(always)]

@@ -175,8 +175,8 @@ impl Domain for Prints {
         }
     }
 
-    fn allocate(&mut self, buffer: usize, cells: usize) -> Result<(), Problem> {
-        self.memory.allocate(buffer, cells)
+    fn allocate(&mut self, buffer: usize, cells: usize, element: &Type) -> Result<(), Problem> {
+        self.memory.allocate(buffer, cells, Span::of_type(element))
     }
 
     fn release(&mut self, buffer: usize) -> Result<(), Problem> {
@@ -195,26 +195,25 @@ impl Domain for Prints {
 
     fn gather(
         &mut self,
-        (buffer, element): (usize, &Type),
+        buffer: usize,
         offset: i64,
         subscripts: &[Subscript<Term>],
         origin: Origin,
     ) -> Result<Term, Problem> {
         let address = self.address(buffer, offset, subscripts, origin)?;
         let print = Print::constant(0x100c).then(self.memory.table(buffer)).then(address);
-        Ok(Term { print, span: self.memory.span(buffer, element) })
+        Ok(Term { print, span: self.memory.span(buffer) })
     }
 
     fn scatter(
         &mut self,
-        (buffer, element): (usize, &Type),
+        buffer: usize,
         offset: i64,
         subscripts: &[Subscript<Term>],
         value: Term,
         origin: Origin,
     ) -> Result<(), Problem> {
         let address = self.address(buffer, offset, subscripts, origin)?;
-        self.memory.span(buffer, element);
         self.memory.overwrite(buffer, Print::constant(0x5ca7).then(address).then(value.print));
         Ok(())
     }

@@ -22,6 +22,12 @@ pub struct Term {
     pub span: Span,
 }
 
+impl Default for Span {
+    fn default() -> Self {
+        Self::UNBOUNDED
+    }
+}
+
 impl Span {
     pub const UNBOUNDED: Self = Self { least: 1, most: 0 };
 

@@ -40,7 +40,7 @@ pub trait Domain {
     }
 
     /// Gives a buffer, which may be the next new one, this many unwritten cells.
-    fn allocate(&mut self, buffer: usize, cells: usize) -> Result<(), Problem>;
+    fn allocate(&mut self, buffer: usize, cells: usize, element: &Type) -> Result<(), Problem>;
 
     /// Leaves a buffer with no cells.
     fn release(&mut self, buffer: usize) -> Result<(), Problem>;
@@ -58,7 +58,7 @@ pub trait Domain {
 
     fn gather(
         &mut self,
-        _buffer_and_element: (usize, &Type),
+        _buffer: usize,
         _offset: i64,
         _subscripts: &[Subscript<Self::Value>],
         _origin: Origin,
@@ -68,7 +68,7 @@ pub trait Domain {
 
     fn scatter(
         &mut self,
-        _buffer_and_element: (usize, &Type),
+        _buffer: usize,
         _offset: i64,
         _subscripts: &[Subscript<Self::Value>],
         _value: Self::Value,

@@ -6,7 +6,7 @@ mod transfers;
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::Origin;
+use nestfuse_program::{Origin, Type};
 
 use crate::{
     Fault, Problem,
@@ -356,9 +356,7 @@ impl<D: Domain> Machine<'_, D> {
             Found::Cell(address) => {
                 self.domain.load(buffer, address, origin).ok_or(Problem::Dangling)
             }
-            Found::Anywhere(offset, open) => {
-                self.domain.gather((buffer, &lookup.element), offset, &open, origin)
-            }
+            Found::Anywhere(offset, open) => self.domain.gather(buffer, offset, &open, origin),
         };
         self.set(result, value?);
         Ok(())
@@ -377,7 +375,7 @@ impl<D: Domain> Machine<'_, D> {
                 self.domain.store(buffer, address, value, origin).ok_or(Problem::Dangling)
             }
             Found::Anywhere(offset, open) => {
-                self.domain.scatter((buffer, &lookup.element), offset, &open, value, origin)
+                self.domain.scatter(buffer, offset, &open, value, origin)
             }
         }
     }
@@ -416,8 +414,8 @@ impl<D: Domain> Machine<'_, D> {
                 }
                 self.block(body)?;
             },
-            Rare::Allocate { result, sizes, storage, replaces } => {
-                self.allocate(*result, sizes, *storage, *replaces)?;
+            Rare::Allocate { result, sizes, element, storage, replaces } => {
+                self.allocate(*result, sizes, element, *storage, *replaces)?;
             }
             Rare::Free { buffer } => {
                 let buffer = self.buffer(*buffer);
@@ -464,6 +462,7 @@ impl<D: Domain> Machine<'_, D> {
         &mut self,
         result: IndexRegister,
         sizes: &[Linear],
+        element: &Type,
         storage: Storage,
         replaces: bool,
     ) -> Result<(), Problem> {
@@ -482,7 +481,7 @@ impl<D: Domain> Machine<'_, D> {
         }
         self.fuel = self.fuel.checked_sub(cells as u64 / 8).ok_or(Problem::TooLong)?;
         self.races.forget(self.buffer(result));
-        self.domain.allocate(self.buffer(result), cells)
+        self.domain.allocate(self.buffer(result), cells, element)
     }
 
     fn end(&mut self, buffer: usize) -> Result<(), Problem> {
