@@ -164,7 +164,7 @@ impl<'a, 'calls> Stager<'a, 'calls> {
     /// The nest, if its smallest tile takes at most `bits`, or else those within it that can be staged.
     fn works(&self, function: &Function, nest: usize, bits: f64) -> Vec<Work> {
         let Some(node) = loop_at(function, nest) else { return Vec::new() };
-        let work = Stageable::at(function, self.subject, nest).ok().map(|shape| {
+        let work = Stageable::at(function, self.subject, nest, true).ok().map(|shape| {
             let profile = Profile::of(from_ref(node), &Indices::of(function), &Sizes::default(), 1);
             Work { nest, shape, steps: profile.runs.steps(from_ref(node)).max(1.0) }
         });
@@ -202,6 +202,7 @@ impl<'a, 'calls> Stager<'a, 'calls> {
             account.remarks.extend(kernel.account.remarks);
             staging.push(Staging {
                 nest: work.nest,
+                rows: work.shape.has_rows(),
                 tile: tile.clone(),
                 beat: 0,
                 kernel: kernel.design,

@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     code::TileLoop,
+    rows::Rows,
     shape::{Stageable, lane_dimension},
 };
 
@@ -34,6 +35,8 @@ pub struct Buffer {
     spans: Vec<Span>,
     /// For each dimension, the subscripts beyond which nothing is copied. The second is exclusive.
     limits: Vec<[i64; 2]>,
+    /// Where the array has one dimension, and the box several.
+    rows: Option<Rows>,
     /// How many of the loops over tiles stand around its copies.
     pub level: usize,
     pub is_loaded: bool,
@@ -117,8 +120,8 @@ impl<'a> Survey<'a> {
     }
 
     fn note(&mut self, node: &Node, array: ValueId, known: &Ranges) {
-        let (is_stored, extents) =
-            (self.shape.written.contains(&array), extents(self.values, array));
+        let (is_stored, rows) = (self.shape.written.contains(&array), self.shape.rows.get(&array));
+        let extents = rows.map_or_else(|| extents(self.values, array), |rows| rows.extents.clone());
         let span = |(dimension, &extent): (usize, &i64)| {
             let span =
                 node.access().and_then(|access| self.span(&access.subscripts[dimension], known));
@@ -147,6 +150,7 @@ impl<'a> Survey<'a> {
                 local: array,
                 spans,
                 limits,
+                rows: rows.cloned(),
                 level: 0,
                 is_loaded: true,
                 is_stored,
@@ -239,7 +243,10 @@ impl Buffer {
     /// The most cells, within `beat` bits, that each iteration of a copy can move as one aligned word.
     pub(super) fn beat_cells(&self, beat: i64, values: &Values) -> i64 {
         let (Some(span), Some(limits)) = (self.spans.last(), self.limits.last()) else { return 1 };
-        let row = extents(values, self.array).last().copied();
+        let row = match &self.rows {
+            Some(rows) => rows.strides.iter().rev().nth(1).copied(),
+            None => extents(values, self.array).last().copied(),
+        };
         let factors = span.moving.terms().iter().map(|(_, factor)| *factor);
         let lengths: Vec<i64> =
             factors.chain([span.least, span.size()]).chain(*limits).chain(row).collect();
@@ -264,7 +271,11 @@ impl Buffer {
             *last = last.clone() + lane;
         }
         let far = within.iter().zip(&self.spans).map(|(own, span)| own.clone() + span.first());
-        let far = Access { array: self.array, subscripts: far.collect() };
+        let subscripts = match &self.rows {
+            Some(rows) => vec![rows.flattened(far.collect())],
+            None => far.collect(),
+        };
+        let far = Access { array: self.array, subscripts };
         let near = Access { array: local, subscripts: within };
         let (from, to) = if is_store { (near, far) } else { (far, near) };
         let mut body = self.move_cell(from, to, values);

@@ -16,6 +16,7 @@
 
 mod buffers;
 mod code;
+mod rows;
 mod shape;
 
 use nestfuse_program::{Calls, Function, Interface, Node};
@@ -33,6 +34,9 @@ use crate::{Cause, Design, Refusal, Subject};
 pub struct Staging {
     /// Its outermost loop, counted from 0 through the function, after distribution.
     pub nest: usize,
+    /// Arrays of one dimension are taken to have the rows that their subscripts show.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rows: bool,
     /// The iterations in a tile, for each loop that can be cut, outermost first.
     pub tile: Vec<i64>,
     /// The most bits that a copy moves in a clock.
@@ -50,8 +54,8 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
     }
     // From the last, so that the numbers of the others hold.
     for staging in design.staging.iter().rev() {
-        let tiled =
-            Stageable::at(&function, subject, staging.nest)?.tiled(&function, &staging.tile)?;
+        let shape = Stageable::at(&function, subject, staging.nest, staging.rows)?;
+        let tiled = shape.tiled(&function, &staging.tile)?;
         let calls = Calls::default();
         let kernel = crate::apply(&tiled.kernel_subject(subject, &calls), &staging.kernel)?;
         tiled.replace(&mut function, kernel, staging.beat);

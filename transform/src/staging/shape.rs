@@ -10,6 +10,7 @@ use nestfuse_program::{
     Protocol, ValueId, defined_values, free_values, walk,
 };
 
+use super::rows::Rows;
 use crate::{Cause, Refusal, Subject};
 
 /// A loop that can be cut.
@@ -36,6 +37,8 @@ pub struct Stageable {
     pub(super) written: BTreeSet<ValueId>,
     /// The arrays that it has on the bus.
     pub staged: BTreeSet<ValueId>,
+    /// Those of them that `body` gives more subscripts than they have dimensions.
+    pub(super) rows: BTreeMap<ValueId, Rows>,
 }
 
 /// The affine loop that has `nest` others before it.
@@ -67,22 +70,38 @@ fn as_cut(affine: &Loop) -> Option<Cut> {
 }
 
 impl Stageable {
-    pub fn at(function: &Function, subject: &Subject, nest: usize) -> Result<Self, Refusal> {
+    pub fn at(
+        function: &Function,
+        subject: &Subject,
+        nest: usize,
+        finds_rows: bool,
+    ) -> Result<Self, Refusal> {
         let node = loop_at(function, nest).ok_or(Cause::NoLoop(nest).at(function.origin))?;
         let (written, staged) = arrays(function, subject, node)?;
+        let mut body = vec![node.clone()];
+        let with_rows = |&array: &ValueId| match function.values[array].as_memref()?.shape[..] {
+            [Some(cells)] if finds_rows => Some((array, Rows::recover(&mut body, array, cells)?)),
+            _ => None,
+        };
+        let rows = staged.iter().filter_map(with_rows).collect();
         let mut shape = Self {
             nest,
             origin: node.origin,
             cuts: Vec::new(),
             chain: Vec::new(),
-            body: vec![node.clone()],
+            body,
             inner_sum: None,
             written,
             staged,
+            rows,
         };
         while shape.descend() {}
         shape.find_cuts();
         Ok(shape)
+    }
+
+    pub fn has_rows(&self) -> bool {
+        !self.rows.is_empty()
     }
 
     /// Whether `node` gives the same value wherever in the nest it is run again.

@@ -69,17 +69,30 @@ pub fn program(choices: &mut Choices) -> String {
             heads.join(" { ")
         )
     };
-    format!("func.func @k(%a: {ARRAY}, %b: {ARRAY}, %c: {ARRAY}) {{\n{nest}\nreturn\n}}")
+    let text =
+        format!("func.func @k(%a: {ARRAY}, %b: {ARRAY}, %c: {ARRAY}) {{\n{nest}\nreturn\n}}");
+    if choices.percent(35) { flattened(&text, choices.pick(&[397, 400])) } else { text }
+}
+
+/// `text` with arrays of one dimension, which it indexes by hand.
+fn flattened(text: &str, cells: u32) -> String {
+    let by_hand = |piece: &str| match piece.split_once(']') {
+        Some((subscripts, rest)) => format!("(({})]{rest}", subscripts.replace(", ", ") * 20 + ")),
+        None => piece.to_owned(),
+    };
+    let pieces: Vec<String> = text.split('[').map(by_hand).collect();
+    pieces.join("[").replace("20x20", &cells.to_string())
 }
 
 /// Each outermost nest that can be staged, in tiles of any size.
 pub fn design(subject: &Subject, choices: &mut Choices) -> Option<Design> {
     let function = subject.function();
     let staged = |nest: usize| {
-        let cuts = Stageable::at(function, subject, nest).ok()?.cuts;
+        let rows = choices.percent(80);
+        let cuts = Stageable::at(function, subject, nest, rows).ok()?.cuts;
         let size = |trips: i64| trips.min(choices.pick(&[1, 2, 2, 3, 4, 100]));
         let tile = cuts.iter().map(|cut| cut.trips).map(size).collect();
-        Some(Staging { nest, tile, beat: choices.pick(&[0, 64, 128]), ..Staging::default() })
+        Some(Staging { nest, rows, tile, beat: choices.pick(&[0, 64, 128]), ..Staging::default() })
     };
     let staging: Vec<Staging> =
         loops_within(&function.blocks[0].nodes, 0).into_iter().filter_map(staged).collect();
