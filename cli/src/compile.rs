@@ -31,15 +31,15 @@ pub struct Compile {
 
 impl Compile {
     pub fn run(self) -> Result<()> {
-        let (mut measured, pass) = self.measure.run_only_top(&self.file)?;
-        let (Some(optimised), [input, design]) = (measured.optimised, &mut measured.designs[..])
-        else {
+        let (measured, pass) = self.measure.run_only_top(&self.file)?;
+        let (Some(optimised), [input, design]) = (measured.optimised, &measured.designs[..]) else {
             bail!("no design was made");
         };
-        // The testbench takes its ports from the input, and its leave to regroup from the design.
-        input.function.regrouped = design.function.regrouped;
-        let testbench =
-            self.bench.is_wanted().then(|| self.testbench(&optimised, input)).transpose()?;
+        let testbench = self
+            .bench
+            .is_wanted()
+            .then(|| self.testbench(&optimised, input, design))
+            .transpose()?;
         let project = Project {
             design,
             testbench: testbench.as_ref(),
@@ -74,12 +74,17 @@ impl Compile {
         Ok(())
     }
 
-    /// Its expected values are those of the input, so it checks the pass too.
-    fn testbench(&self, optimised: &Optimised, input: &HlsDesign) -> Result<Testbench> {
+    /// Its ports and its expected values are those of the input, so it checks the pass too.
+    fn testbench(
+        &self,
+        optimised: &Optimised,
+        input: &HlsDesign,
+        design: &HlsDesign,
+    ) -> Result<Testbench> {
         let module = &optimised.modules[0];
         let top = self.measure.design.only_top(&optimised.source, module)?;
         let sizes = self.measure.design.sizes()?.settled(module, top);
-        self.bench.testbench(&optimised.source, input, &sizes)
+        self.bench.testbench(&optimised.source, input, &sizes, design.function.regrouped)
     }
 
     /// A design that the user has edited in place, and given as `--schedule`, stays as it is.

@@ -127,7 +127,7 @@ impl Emit {
             let fixed = HlsDesign::of(&module, top, &sizes)?;
             let text = self
                 .bench
-                .testbench(source, &fixed, &sizes.settled(&module, top))?
+                .testbench(source, &fixed, &sizes.settled(&module, top), top.regrouped)?
                 .source(&design, language);
             companions.push((testbench, path, text));
         } else {

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use nestfuse_hls_flow::{GivenSizes, HlsDesign, Testbench, Vectors};
 use nestfuse_mlir::Source;
+use nestfuse_program::Regrouping;
 
 #[derive(Args, Debug)]
 pub struct TestbenchFlags {
@@ -34,6 +35,7 @@ impl TestbenchFlags {
         source: &Source,
         design: &HlsDesign,
         sizes: &GivenSizes,
+        regrouping: Option<Regrouping>,
     ) -> Result<Testbench> {
         let module = Source { raised: false, ..source.clone() }.load(None)?;
         let top =
@@ -41,7 +43,7 @@ impl TestbenchFlags {
         let vectors = Vectors { inputs: self.inputs.clone(), expected: self.expected.clone() };
         let advice =
             if self.has_vectors() { "" } else { "; --no-testbench emits the design alone" };
-        Testbench::running(&module, top, design, sizes, &vectors)
+        Testbench::running(&module, top, design, sizes, regrouping, &vectors)
             .map_err(|error| anyhow!("{error}{advice}"))
     }
 }

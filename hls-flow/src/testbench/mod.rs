@@ -42,9 +42,8 @@ impl Testbench {
         sizes: &GivenSizes,
         regrouping: Option<Regrouping>,
     ) -> Result<Self, Unsupported> {
-        let mut design = HlsDesign::of(module, top, sizes)?;
-        design.function.regrouped = regrouping;
-        Self::running(module, top, &design, sizes, &Vectors::default())
+        let design = HlsDesign::of(module, top, sizes)?;
+        Self::running(module, top, &design, sizes, regrouping, &Vectors::default())
     }
 
     /// One that takes its ports from `design`, and its expected values from `top`, which may be another
@@ -54,9 +53,10 @@ impl Testbench {
         top: &Function,
         design: &HlsDesign,
         sizes: &GivenSizes,
+        regrouping: Option<Regrouping>,
         vectors: &Vectors,
     ) -> Result<Self, Unsupported> {
-        let subject = Subject::of(module, top, sizes, design)?;
+        let subject = Subject::of(module, top, sizes, design, regrouping)?;
         let shapes = design.arrays.values().flat_map(|array| &array.shape);
         let dimensions = shapes.map(|size| size.unsigned_abs()).chain([2]).collect();
         let approximate = design.library_calls().iter().any(|call| call.is_approximate());

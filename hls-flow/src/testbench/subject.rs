@@ -72,6 +72,7 @@ impl<'a> Subject<'a> {
         top: &'a Function,
         sizes: &GivenSizes,
         design: &HlsDesign,
+        regrouping: Option<Regrouping>,
     ) -> Result<Self, Unsupported> {
         let passed = sizes.passed(module, top)?;
         let mut private = reached_globals(module, top);
@@ -104,7 +105,7 @@ impl<'a> Subject<'a> {
         }
         let feeds = feeds(design, &passed);
         let work = ((operations + cells) as u64).clamp(1, MAX_OPERATIONS);
-        let regrouping = design.function.regrouped.filter(|_| top.regrouped.is_none());
+        let regrouping = regrouping.filter(|_| top.regrouped.is_none());
         Ok(Self {
             module,
             top,
