@@ -146,9 +146,14 @@ impl Estimate {
         kernel.record_sizes(module, top, &sizes)?;
         let mut design = HlsDesign::of(module, top, &sizes)?;
         // A design's own protocols are believed, as the tool believes them. Those that a flag asks for must be possible.
-        if options.interface == Interface::Stream {
+        // Any other than the pass's own goes to the tool as it is written, and not as `emit` writes it.
+        let is_emitted = !top.record.is_empty() && top.has_tasks();
+        if options.interface == Interface::Stream || is_emitted {
             design
                 .connect(Connection { is_video: self.design.video, ..plain_connection(options) })?;
+        }
+        if is_emitted {
+            design.outline_tasks()?;
         }
         kernel.after = Some(Figures {
             breakdown: Some(Breakdown::of(&design, model, &module.locations)),

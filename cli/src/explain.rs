@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 use nestfuse_driver::{Optimised, Pass};
 use nestfuse_explain::{Detail, Explained, Explanation, SourceText, Subject};
+use nestfuse_hls_flow::{GivenSizes, HlsDesign};
 use nestfuse_mlir::{Source, lowering_hint};
 use nestfuse_program::{Calls, Function, Module};
 use nestfuse_schedule::account::Wording;
@@ -13,6 +14,7 @@ use nestfuse_transform::Refusal;
 
 use crate::{
     input_flags::InputFlags,
+    measure::plain_connection,
     output::Output,
     pass_flags::{PassFlags, following},
 };
@@ -75,6 +77,14 @@ impl Explain {
     }
 }
 
+/// Whether its C++ would not run the tasks of `function` side by side. With open sizes, there is no telling.
+fn is_emitted_in_sequence(module: &Module, function: &Function, pass: &Pass) -> bool {
+    HlsDesign::of(module, function, &GivenSizes::default()).is_ok_and(|mut design| {
+        let connected = design.connect(plain_connection(&pass.options));
+        connected.and_then(|()| design.outline_tasks()).is_err() || !design.has_concurrent_tasks()
+    })
+}
+
 /// Takes `functions`, of `module`, through the pass. `module` was read from `source`.
 pub fn explain(
     source: &Source,
@@ -96,9 +106,12 @@ pub fn explain(
                 refusal.describe(&Wording::new(before, &text))
             )
         };
-        let Optimised { function: after, design, mut account } =
+        let Optimised { function: mut after, design, mut account } =
             pass.optimise(before, &calls, true).map_err(refused)?;
         account.remarks.extend(pass.filling_gain(before, &calls, &after));
+        if before.has_tasks() && after.has_tasks() && is_emitted_in_sequence(module, &after, pass) {
+            after.run_in_sequence();
+        }
         let model = model.as_ref().filter(|_| pass.options.limits.objection(before).is_none());
         Ok(Subject {
             before,

@@ -155,6 +155,9 @@ impl Subject<'_> {
         let after = module.function(&self.top.name).context("the pass keeps every function")?;
         let mut design = HlsDesign::of(&module, after, &self.sizes)?;
         design.connect(plain_connection(options))?;
+        if self.top.has_tasks() {
+            design.outline_tasks()?;
+        }
         let [_, model] = self.model.around_pass(self.top, after);
         let figures = self.figures(&design, &model)?;
         Ok(Point { figures, schedule: serde_json::to_value(schedules)? })

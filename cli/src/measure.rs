@@ -320,6 +320,13 @@ impl Preparation<'_> {
         }
         designs[0].connect_as_possible(self.connection)?;
         designs[1].connect(self.connection)?;
+        let is_emitted = kernel.tool != Tool::Estimate || self.extras.only_top;
+        // The tasks that the pass makes are checked as it makes them.
+        let keeps_tasks = top.has_tasks() && rewritten.has_tasks();
+        let mut resizable = None;
+        if is_emitted || keeps_tasks {
+            resizable = self.outline(&mut designs[1], &modules[1], rewritten, sizes)?;
+        }
         // Both designs are checked against the run of the input.
         let testbench = self
             .simulates
@@ -341,12 +348,9 @@ impl Preparation<'_> {
                     .map(|(design, model, places)| Some(Figures::estimate(design, model, places)));
             }
         }
-        if kernel.tool != Tool::Estimate || self.extras.only_top {
-            if sizes.has_limits() {
-                designs[1] = HlsDesign::resizable(&modules[1], rewritten, sizes)?;
-                designs[1].connect(self.connection)?;
-            }
-            designs.iter_mut().try_for_each(HlsDesign::outline_tasks)?;
+        if is_emitted {
+            designs[0].outline_tasks()?;
+            resizable.into_iter().for_each(|resizable| designs[1] = resizable);
         }
         let exhibit = self.extras.exhibits.then(|| self.exhibit(file, top)).transpose()?;
         Ok(Measured {
@@ -357,6 +361,28 @@ impl Preparation<'_> {
             testbench,
             breakdowns,
         })
+    }
+
+    /// Settles whether the tasks of `design` run side by side. If sizes stay ports, another design is emitted
+    /// in its place, which decides that, and is given.
+    fn outline(
+        &self,
+        design: &mut HlsDesign,
+        module: &Module,
+        function: &Function,
+        sizes: &GivenSizes,
+    ) -> Result<Option<HlsDesign>> {
+        if !sizes.has_limits() {
+            design.outline_tasks()?;
+            return Ok(None);
+        }
+        let mut resizable = HlsDesign::resizable(module, function, sizes)?;
+        resizable.connect(self.connection)?;
+        resizable.outline_tasks()?;
+        if function.has_tasks() && !resizable.has_concurrent_tasks() {
+            design.run_in_sequence();
+        }
+        Ok(Some(resizable))
     }
 
     fn exhibit(&self, file: &Optimised, top: &Function) -> Result<Exhibit> {

@@ -107,6 +107,15 @@ impl Values {
 }
 
 impl Function {
+    pub fn has_tasks(&self) -> bool {
+        let mut has_tasks = self.dataflow;
+        self.walk(&mut |node| {
+            let directives = self.values.directives_of(node);
+            has_tasks |= directives.dataflow || directives.task.is_some();
+        });
+        has_tasks
+    }
+
     /// Takes out the marks that hold only for the loops as they are: tasks, local channels and claims.
     pub fn run_in_sequence(&mut self) {
         let forget = |directives: &mut Directives| {

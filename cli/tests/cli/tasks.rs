@@ -97,6 +97,31 @@ fn the_iterations_of_a_loop_of_tasks_overlap() {
 }
 
 #[test]
+fn tasks_that_are_emitted_in_sequence_are_estimated_so() {
+    // Two tasks may not read one port.
+    for (source, is_canonical) in [("other", true), ("in", false)] {
+        let directory = tempdir().unwrap();
+        let top = format!(
+            "void k(const int in[40][50], const int other[40][50], int one[40][50], int two[40][50]) {{
+             #pragma HLS dataflow\ncopy(in, one); copy({source}, two); }}"
+        );
+        fs::write(directory.path().join("k.cpp"), [HEADER, ENDS, &top].concat()).unwrap();
+        let run = |words: &str| {
+            let mut command = nestfuse(&format!("{words} --top k --max-operations 1"), ["k.cpp"]);
+            command.current_dir(&directory).succeeds()
+        };
+        run("compile -o project");
+        let read = |name| fs::read_to_string(directory.path().join("project").join(name)).unwrap();
+        assert_eq!(read("k.cpp").contains("#pragma HLS dataflow"), is_canonical);
+        for report in [read("k_report.json"), run("report --format json")] {
+            let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+            let cycles = report["kernels"][0]["after"]["cycles"].as_f64().unwrap();
+            assert_eq!((cycles / CELLS).round(), if is_canonical { 1.0 } else { 2.0 });
+        }
+    }
+}
+
+#[test]
 fn fill_takes_tasks_where_they_win_and_they_replay_and_run_as_threads() {
     let (directory, network) = (tempdir().unwrap(), fixture("work/networks/keywords.mlir"));
     let schedule = directory.path().join("design.json");

@@ -194,7 +194,7 @@ impl HlsDesign {
     pub fn needs_headers(&self) -> bool {
         self.signature.headers().iter().any(|name| name.starts_with("ap_"))
             || self.signature.has_streams()
-            || !self.tasks.procedures.is_empty()
+            || self.has_concurrent_tasks()
     }
 
     pub fn ports(&self) -> Vec<Port<'_>> {

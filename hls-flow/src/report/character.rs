@@ -21,13 +21,8 @@ impl HlsDesign {
     /// `analysis` is its own, under `model`.
     pub fn character(&self, model: &Model, analysis: &Analysis) -> Character {
         let values = &self.function.values;
-        let mut has_tasks = self.function.dataflow;
-        self.function.walk(&mut |node| {
-            let directives = values.directives_of(node);
-            has_tasks |= directives.dataflow || directives.task.is_some();
-        });
         let kind = match analysis.largest_body {
-            _ if has_tasks => DesignKind::Dataflow,
+            _ if self.function.has_tasks() => DesignKind::Dataflow,
             ..=LARGEST_PLAIN_BODY => DesignKind::Loops,
             _ => DesignKind::Unrolled,
         };

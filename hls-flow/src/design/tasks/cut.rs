@@ -22,17 +22,11 @@ struct Cutter<'a> {
 /// None, if the design has no region with several tasks.
 pub fn procedures(design: &mut HlsDesign) -> Result<Vec<Procedure>> {
     let mut constants = FxHashMap::default();
-    let mut has_tasks = false;
     design.function.walk(&mut |node| {
-        has_tasks |= node.as_loop().is_some_and(|affine| affine.directives.dataflow)
-            || node.is_loop() && design.function.values.task_of(node).is_some();
         if let Some(Opcode::Constant(_)) = node.opcode() {
             constants.insert(*node.results()[0], node.clone());
         }
     });
-    if !has_tasks && !design.function.dataflow {
-        return Ok(Vec::new());
-    }
     if !design.limits.is_empty() {
         let cause = "tasks need their sizes at compile time; give `--size`".to_owned();
         return Err(design.refusal(design.function.origin, cause));

@@ -67,21 +67,35 @@ impl HlsDesign {
     /// Makes functions of its tasks, once it is connected.
     ///
     /// Tasks that came from C are their author's. If they are not in the canonical form, they run in sequence.
+    /// Their marks then go, so that an estimate of the design is that of its C++.
     pub fn outline_tasks(&mut self) -> Result<(), Unsupported> {
-        if !self.may_have_tasks {
+        if !self.function.has_tasks() {
             return Ok(());
-        }
-        let outlined =
-            cut::procedures(self).and_then(|procedures| sharing::settle(self, procedures));
-        match outlined {
-            Ok(tasks) => self.tasks = tasks,
-            Err(refusal) if self.spelling.prototypes.contains_key(&self.function.name) => {
-                self.notes.push(format!(
-                    "the tasks run in sequence, with arrays between them: {refusal}"
-                ));
+        } else if self.may_have_tasks {
+            match cut::procedures(self).and_then(|procedures| sharing::settle(self, procedures)) {
+                Ok(tasks) => self.tasks = tasks,
+                Err(refusal) if self.spelling.prototypes.contains_key(&self.function.name) => {
+                    self.notes.push(format!(
+                        "the tasks run in sequence, with arrays between them: {refusal}"
+                    ));
+                }
+                Err(refusal) => return Err(refusal),
             }
-            Err(refusal) => return Err(refusal),
+        }
+        if !self.has_concurrent_tasks() {
+            self.run_in_sequence();
         }
         Ok(())
+    }
+
+    /// Whether [`Self::outline_tasks`] has made any.
+    pub fn has_concurrent_tasks(&self) -> bool {
+        !self.tasks.procedures.is_empty()
+    }
+
+    /// Its channels, and what counts their items, become the arrays that they are in the code.
+    pub fn run_in_sequence(&mut self) {
+        self.function.run_in_sequence();
+        self.function.values.cursors.clear();
     }
 }
