@@ -6,7 +6,7 @@ use nestfuse_target::{Code, Estimate, Limit, Target};
 use nestfuse_transform::{Rewriter, Site};
 
 /// How many iterations of a nest are walked.
-const EFFORT: u32 = 300;
+pub const EFFORT: u32 = 300;
 /// The cycles that an access or an iteration is taken to be worth. It is small: it decides between codes
 /// that the tool would run equally fast.
 const ACCESS_WORTH: f64 = 0.001;

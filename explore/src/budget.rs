@@ -64,6 +64,13 @@ pub struct Rank {
     score: f64,
 }
 
+impl Rank {
+    /// A design of more cycles than these neither beats nor ties with this one.
+    pub fn goal(self) -> f64 {
+        if self.is_rejected || self.overflows { f64::INFINITY } else { self.score * (1.0 + TIE) }
+    }
+}
+
 /// One site taking another of its variants.
 #[derive(PartialEq)]
 struct Upgrade {

@@ -2,6 +2,9 @@
 //!
 //! The schedule search prices a schedule by what it should cost once rewritten. That forecast errs, so
 //! several schedules, and the nests as written, are each completed to a design and estimated as code.
+//!
+//! Under `fill` a tiled design is the likeliest to win, so it is found first. It then spares the contest each
+//! schedule whose [`Floor`] it beats.
 
 use nestfuse_program::{Function, ValueId};
 use nestfuse_target::{Leaning, Points};
@@ -13,7 +16,8 @@ use crate::{
     appraisal::Appraisal,
     budget::{Rank, TIE},
     exploration::{Candidate, Exploration},
-    scheduler::Attempt,
+    floor::Floor,
+    scheduler::{Attempt, Freedom},
     search::Upright,
     unrolling::UnrollingCache,
 };
@@ -42,6 +46,8 @@ pub(crate) struct Contest<'a, 'calls> {
     stored: Vec<Candidate>,
     pub finalists: Vec<Finalist>,
     refusal: Option<Refusal>,
+    /// The cycles within which a design must come, to stand a chance against the tiled ones.
+    pub goal: f64,
 }
 
 impl Explorer<'_> {
@@ -84,7 +90,9 @@ impl Explorer<'_> {
 impl Exploration<'_, '_> {
     pub(crate) fn contest(self) -> Result<Finalist, Refusal> {
         let (unrolling_cache, schedules, stored, finalists, refusal) = Default::default();
-        Contest { exploration: self, unrolling_cache, schedules, stored, finalists, refusal }.best()
+        let goal = f64::INFINITY;
+        Contest { exploration: self, unrolling_cache, schedules, stored, finalists, refusal, goal }
+            .best()
     }
 
     /// Makes the choices that follow those of memory, and estimates the design.
@@ -110,56 +118,79 @@ impl Contest<'_, '_> {
             return self.decide();
         }
         let foresight = self.exploration.explorer.foresight();
-        let distributed = self.exploration.pins.distributed.unwrap_or(false);
         let main = Attempt {
             target: &*foresight,
             strategy: self.exploration.explorer.strategy,
-            distributed,
-            joins: true,
+            distributed: self.exploration.pins.distributed.unwrap_or(false),
+            freedom: Freedom::Joining,
         };
-        let first = self.exploration.schedule(main)?;
-        let least = if self.exploration.pins.fusions.is_some() {
-            first.clone()
-        } else {
-            self.unscheduled(&first)?
-        };
+        let written = || self.exploration.schedule(Attempt { freedom: Freedom::None, ..main });
         if self.exploration.is_tiling_pinned() {
-            return Ok(self.exploration.choose_tiling(&least)?.swap_remove(0));
+            return Ok(self.exploration.choose_tiling(&written()?)?.swap_remove(0));
         }
+        let tiled = match self.exploration.may_tile() {
+            true => Some(self.exploration.choose_tiling(&written()?)),
+            false => None,
+        };
+        let goals = tiled.iter().flatten().flatten().map(|finalist| finalist.rank.goal());
+        self.goal = goals.fold(f64::INFINITY, f64::min);
+
+        let is_hopeless = self.is_beaten(self.exploration.subject.function(), |own| own.fused());
+        let least = (!is_hopeless).then(|| self.enter_schedules(main)).transpose()?;
+        self.enter_gainful_rasters();
+        self.admit(tiled.unwrap_or_else(|| Ok(self.tiled_without_memory(least.as_ref()))));
+        self.enter_wavefronts();
+        self.finalists.extend(self.exploration.widen(&self.stored));
+        least.iter().for_each(|least| self.fall_back_on(least));
+        self.decide()
+    }
+
+    /// Whether `function` has a `floor` that is above the goal.
+    pub fn is_beaten(&self, function: &Function, floor: impl FnOnce(&Floor) -> f64) -> bool {
+        let model = self.exploration.explorer.target.model().filter(|_| self.goal.is_finite());
+        model.is_some_and(|model| floor(&Floor::of(model, function)) > self.goal)
+    }
+
+    /// Gives the least of them, which has only the fusions that are pinned.
+    fn enter_schedules(&mut self, main: Attempt) -> Result<Candidate, Refusal> {
+        let first = self.exploration.schedule(main)?;
+        let is_pinned = self.exploration.pins.fusions.is_some();
+        let least = if is_pinned { first.clone() } else { self.unscheduled(&first)? };
         if self.exploration.is_thorough {
             self.enter(&least);
         }
         self.enter(&first);
-        if self.exploration.pins.fusions.is_none()
-            && !matches!(self.exploration.explorer.strategy, Strategy::AsWritten)
-        {
+        if !is_pinned && !matches!(main.strategy, Strategy::AsWritten) {
             self.enter_alternatives(main)?;
         }
-        self.enter_gainful_rasters();
-        if self.exploration.may_tile() {
-            match self.exploration.choose_tiling(&least) {
-                Ok(finalists) => self.finalists.extend(finalists),
-                Err(refusal) => self.refuse(refusal),
-            }
-        } else if let Some(winner) = self.winner() {
-            let tiled = self.exploration.tiled_without_memory(&least, &self.finalists[winner]);
-            self.finalists.extend(tiled);
-        }
+        Ok(least)
+    }
+
+    fn tiled_without_memory(&self, least: Option<&Candidate>) -> Vec<Finalist> {
+        let rivals = least.zip(self.winner());
+        rivals.map_or_else(Vec::new, |(least, winner)| {
+            self.exploration.tiled_without_memory(least, &self.finalists[winner])
+        })
+    }
+
+    fn enter_wavefronts(&mut self) {
         let (front, misses) = self.exploration.choose_wavefronts();
         self.finalists.extend(front);
         for finalist in self.finalists.iter_mut().filter(|own| own.appraisal.has_recurrence()) {
             finalist.candidate.account.remarks.extend_from_slice(&misses);
         }
-        self.finalists.extend(self.exploration.widen(&self.stored));
+    }
+
+    /// If no design is acceptable, `least` is entered: with the rewrites, and then with none.
+    fn fall_back_on(&mut self, least: &Candidate) {
         if !self.has_acceptable() {
-            self.enter(&least);
+            self.enter(least);
         }
         if !self.has_acceptable() {
             self.exploration.explorer.rewrites = Rewrites::none();
             self.schedules.clear();
-            self.enter(&least);
+            self.enter(least);
         }
-        self.decide()
     }
 
     fn decide(mut self) -> Result<Finalist, Refusal> {
@@ -198,7 +229,9 @@ impl Contest<'_, '_> {
             self.enter(&self.exploration.schedule(parted)?);
         }
         if self.exploration.is_thorough && (unroll || jam) {
-            self.enter(&self.exploration.schedule(Attempt { joins: false, ..parted })?);
+            self.enter(
+                &self.exploration.schedule(Attempt { freedom: Freedom::Turning, ..parted })?,
+            );
         }
         // A forecast sees neither the states that windows save, nor how small a temporary gets.
         let points = |leaning| Points { target: main.target.setting().target, leaning };
@@ -212,7 +245,7 @@ impl Contest<'_, '_> {
             }
         }
         let best = self.winner().map(|winner| &self.finalists[winner]);
-        let may_shrink = best.is_some_and(|best| {
+        let may_shrink = best.map_or(self.goal.is_finite(), |best| {
             let is_over_cap = best.rank.overflows && caps.max_bram.is_some();
             best.appraisal.block_rams() > 0.0 && (self.exploration.is_thorough || is_over_cap)
         });
@@ -227,19 +260,26 @@ impl Contest<'_, '_> {
         Ok(())
     }
 
-    /// Completes a schedule to designs, unless it has been entered before.
+    /// Completes a schedule to designs, unless it has been entered before or cannot win.
     pub fn enter(&mut self, scheduled: &Candidate) {
-        if self.schedules.contains(&scheduled.design) {
+        if self.schedules.contains(&scheduled.design)
+            || self.is_beaten(&scheduled.function, |floor| floor.apart())
+        {
             return;
         }
         self.schedules.push(scheduled.design.clone());
         let stored =
             self.exploration.choose_storage(scheduled).map_err(|refusal| self.refuse(refusal));
         for candidate in stored.unwrap_or_default() {
-            match self.complete(candidate) {
-                Ok(finalist) => self.finalists.push(finalist),
-                Err(refusal) => self.refuse(refusal),
-            }
+            let finalist = self.complete(candidate);
+            self.admit(finalist.map(Some));
+        }
+    }
+
+    fn admit(&mut self, finalists: Result<impl IntoIterator<Item = Finalist>, Refusal>) {
+        match finalists {
+            Ok(finalists) => self.finalists.extend(finalists),
+            Err(refusal) => self.refuse(refusal),
         }
     }
 

@@ -10,6 +10,7 @@ mod contest;
 mod exploration;
 pub mod fill;
 mod finish;
+mod floor;
 mod narrowing;
 pub mod order;
 mod overlap;

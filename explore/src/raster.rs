@@ -17,13 +17,15 @@ use crate::{
     budget::TIE,
     contest::{Contest, Finalist},
     exploration::{Candidate, Exploration},
+    floor::Floor,
+    widening::Width,
 };
 
 /// How many runs of nests are tried for one proposal.
 const MAX_ATTEMPTS: usize = 12;
 /// Where the ports are memories, the rate is doubled up to this, while each step brings the cycles below
 /// that share.
-const MAX_CHOSEN_RATE: u32 = 16;
+const MAX_CHOSEN_RATE: u32 = Width::PLAIN.copies as u32;
 const PROGRESS: f64 = 0.8;
 
 /// What came of one proposal.
@@ -70,7 +72,7 @@ impl Contest<'_, '_> {
         } else if !self.exploration.has_streams() {
             return Ok(false);
         }
-        for Outcome { design, made, refusals } in self.exploration.outcomes(true, |_| true) {
+        for Outcome { design, made, refusals } in self.exploration.outcomes(true, |_, _| true) {
             match made.map(|made| self.exploration.candidate(design, made, &refusals)) {
                 Some(Ok(candidate)) => self.enter_raster(candidate),
                 // If no other design has streams either, what cut the pipeline is the real cause.
@@ -88,17 +90,22 @@ impl Contest<'_, '_> {
         let Exploration { explorer, .. } = self.exploration;
         let is_searching =
             !matches!(explorer.strategy, Strategy::AsWritten) && !self.exploration.has_streams();
-        let Some(winner) = self.winner().filter(|_| is_searching) else { return };
-        let (best, overflows) =
-            (self.finalists[winner].appraisal.clone(), self.finalists[winner].rank.overflows);
+        let best = self.winner().map(|winner| &self.finalists[winner]);
+        if !is_searching || best.is_none() && self.goal.is_infinite() {
+            return;
+        }
+        let overflows = best.is_some_and(|best| best.rank.overflows);
+        let best = best.map(|best| best.appraisal.clone());
         let is_pressing = overflows || explorer.rewrites.caps.fill.is_some();
-        let (has_memories, pipelines) =
-            (best.block_rams() > 0.0, self.exploration.traits.pipelines);
+        let has_memories = best.as_ref().is_some_and(|best| best.block_rams() > 0.0);
+        let pipelines = self.exploration.traits.pipelines;
         let may_hasten = is_pressing || has_memories && pipelines;
-        let may_gain = |own: &Proposal| {
-            let may_be_faster = pipelines && (own.pixels as f64) < best.cycles() * (1.0 - TIE);
+        let may_gain = |function: &Function, own: &Proposal| {
+            let is_faster = |best: &Appraisal| (own.pixels as f64) < best.cycles() * (1.0 - TIE);
+            let may_be_faster = pipelines && best.as_ref().is_some_and(is_faster);
             own.raster.nests.len() <= self.exploration.subject.limits.nests
                 && (is_pressing || !own.has_steps && (has_memories || may_be_faster))
+                && !self.is_too_heavy(function, own)
         };
         let outcomes = self.exploration.outcomes(is_pressing, may_gain);
         for Finalist { candidate, .. } in self.finalists.iter_mut().filter(|own| own.rank.overflows)
@@ -111,8 +118,8 @@ impl Contest<'_, '_> {
         for Outcome { design, made, refusals } in outcomes {
             let Some(made) = made else { continue };
             // Copies of a stage are unrolling, and `max-area` bounds that.
-            let rival =
-                (made.summaries.iter().any(|own| own.has_copies) && !overflows).then_some(&best);
+            let has_copies = made.summaries.iter().any(|own| own.has_copies);
+            let rival = best.as_ref().filter(|_| has_copies && !overflows);
             let mut last = self.enter_if_better(design.clone(), made, &refusals, rival);
             let mut faster = design;
             while may_hasten
@@ -127,6 +134,20 @@ impl Contest<'_, '_> {
                 }
             }
         }
+    }
+
+    /// Whether some nest loses to the tiles if it is left off the raster, and on it has more work for one point
+    /// than the DSPs can start in a cycle. Such a raster would fit only by waiting for its ports.
+    fn is_too_heavy(&self, function: &Function, proposal: &Proposal) -> bool {
+        let Exploration { explorer, subject, .. } = self.exploration;
+        let dsps = explorer.rewrites.caps.within(explorer.target.capacity()).dsp;
+        self.is_beaten(function, |floor: &Floor| {
+            let nests = proposal.raster.nests.iter();
+            let nests = nests.filter_map(|&name| subject.outermost_loop(function, name));
+            let heavy = nests.filter(|nest| floor.float_dsps(nest) > dsps * proposal.pixels as f64);
+            // Off the raster, a nest is not unrolled.
+            heavy.map(|nest| floor.of_nest(nest) * f64::from(MAX_CHOSEN_RATE)).fold(0.0, f64::max)
+        })
     }
 
     /// With a `rival`, it stays only if it is clearly faster, within the area that may be spent.
@@ -184,7 +205,11 @@ impl Exploration<'_, '_> {
 
     /// Those that are whole, if any is. The distributed nests are tried only if the written ones give none,
     /// and only if it `may_cut` them.
-    fn outcomes(&self, may_cut: bool, is_wanted: impl Fn(&Proposal) -> bool) -> Vec<Outcome> {
+    fn outcomes(
+        &self,
+        may_cut: bool,
+        is_wanted: impl Fn(&Function, &Proposal) -> bool,
+    ) -> Vec<Outcome> {
         let Rewrites { windows, distribute, partition, partition_arguments, .. } =
             self.explorer.rewrites;
         let banked = partition && partition_arguments && self.traits.has_banks;
@@ -202,9 +227,8 @@ impl Exploration<'_, '_> {
                 continue;
             }
             let Ok((function, _)) = self.subject.unfused(distributed) else { continue };
-            for Proposal { raster, .. } in
-                proposals(self.subject, function).into_iter().filter(&is_wanted)
-            {
+            let proposed = proposals(self.subject, function).into_iter();
+            for Proposal { raster, .. } in proposed.filter(|own| is_wanted(function, own)) {
                 let rate = if self.has_streams() { self.subject.rate } else { 1 };
                 let raster = Raster { rate, banked, copies_tables, ..raster };
                 let attempts = if may_cut { MAX_ATTEMPTS } else { 1 };

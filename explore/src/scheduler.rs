@@ -35,8 +35,17 @@ pub struct Attempt<'a> {
     pub target: &'a dyn Target,
     pub strategy: Strategy<'a>,
     pub distributed: bool,
-    /// Without it, each nest is only turned, together with those that prepare for it.
-    pub joins: bool,
+    pub freedom: Freedom,
+}
+
+/// What an attempt may do to the nests, unless their fusions are pinned.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freedom {
+    /// It only gives an account of them.
+    None,
+    /// Each is only turned, together with those that prepare for it.
+    Turning,
+    Joining,
 }
 
 /// How the borders of a fused nest are written.
@@ -75,7 +84,7 @@ impl Explorer<'_> {
             target: &*self.foresight(),
             strategy: self.strategy,
             distributed: false,
-            joins: true,
+            freedom: Freedom::Joining,
         };
         let outline = subject.outline(false).expect("only distribution is refused");
         let mut problems = Vec::new();
@@ -182,7 +191,9 @@ impl<'a, 'calls> Scheduler<'a, 'calls> {
             }
             return Ok((CheckedFusion::arrange(region, nodes, replacements)?, self.account));
         }
-        groups.iter().for_each(|group| replacements.extend(self.fuse(group)));
+        if self.attempt.freedom != Freedom::None {
+            groups.iter().for_each(|group| replacements.extend(self.fuse(group)));
+        }
         if replacements.is_empty() {
             return Ok((nodes, self.account));
         }
@@ -248,7 +259,7 @@ impl<'a, 'calls> Scheduler<'a, 'calls> {
             self.values,
             &self.outline.indices,
         )?;
-        problem.joins = self.attempt.joins;
+        problem.joins = self.attempt.freedom == Freedom::Joining;
         Ok(problem)
     }
 
@@ -284,7 +295,7 @@ impl<'a, 'calls> Scheduler<'a, 'calls> {
     fn propose(&mut self, vertices: &[usize]) -> Result<Vec<Proposal>, IslError> {
         let Strategy::Search { guide, budget, exact } = self.attempt.strategy else {
             // isl's scheduler cannot be told to keep nests apart.
-            let may_join = self.attempt.joins || vertices.len() == 1;
+            let may_join = self.attempt.freedom == Freedom::Joining || vertices.len() == 1;
             return Ok(may_join
                 .then_some(Proposal {
                     members: 0..vertices.len(),

@@ -39,7 +39,7 @@ pub use partition::{Partitionable, common_banks};
 pub use pipelining::note_intervals;
 pub use raster::{Obstacle, Proposal, Raster, Rastered, Summary, proposals, rasterise};
 pub use refusal::{Cause, Refusal};
-pub use rewrite::Rewriter;
+pub use rewrite::{Rewriter, SHORT_TRIPS};
 pub use sites::{Site, SiteKind};
 pub use staging::{Buffer, Cut, Stageable, Staging, TiledNest, loop_at, loops_within};
 pub use storage::{Draft, Effect};

@@ -20,6 +20,8 @@ mod window;
 
 pub(crate) use share::share_buffers;
 
+pub use unroll::SHORT_TRIPS;
+
 use std::cell::RefCell;
 
 use nestfuse_program::{

@@ -17,7 +17,7 @@ use crate::{Cause, Refusal};
 /// The lower bounds of a loop, and its upper bounds.
 pub type Bounds = (Vec<Expr>, Vec<Expr>);
 
-const SHORT_TRIPS: u64 = 5;
+pub const SHORT_TRIPS: u64 = 5;
 
 /// The bounds of a loop that runs `factor` iterations at a time, then those of what is left over, if anything.
 fn divide(affine: &Loop, factor: i64) -> Result<Vec<Bounds>, Cause> {
