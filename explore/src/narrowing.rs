@@ -40,17 +40,17 @@ impl Exploration<'_, '_> {
             return Ok(best.appraisal);
         }
         let written = &candidate.function;
-        let folding = Narrowing { tables: true, digits: FEW_DIGITS, widths: false };
+        let folding = Narrowing { tables: true, digits: FEW_DIGITS, ..Narrowing::default() };
         if self.traits.pipelines {
             self.improve(&mut best, written, folding, 0.0);
-            let narrow = Narrowing { widths: true, ..best.narrowing };
+            let narrow = Narrowing { widths: true, bounds: true, ..best.narrowing };
             self.improve(&mut best, written, narrow, LEAST_SAVING);
         } else if !written.values.tables.is_empty() {
             // Bambu finds shifts and widths by itself.
             self.improve(&mut best, written, Narrowing { digits: 0, ..folding }, 0.0);
         }
         if self.traits.pipelines && self.budget.rank(&best.appraisal).overflows {
-            let all = Narrowing { tables: true, digits: MANY_DIGITS, widths: true };
+            let all = Narrowing { tables: true, digits: MANY_DIGITS, widths: true, bounds: true };
             self.improve(&mut best, written, all, 0.0);
         }
         if let Some(function) = best.function {
@@ -65,7 +65,8 @@ impl Exploration<'_, '_> {
     /// Makes of `function` about what the last stage will, with no estimate.
     pub fn anticipate_narrowing(&self, function: &mut Function) {
         if self.explorer.rewrites.narrow && has_integers_or_tables(function) {
-            Narrowing { tables: true, digits: FEW_DIGITS, widths: true }.attempt(function);
+            Narrowing { tables: true, digits: FEW_DIGITS, widths: true, bounds: true }
+                .attempt(function);
         }
     }
 

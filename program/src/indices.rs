@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Cast, Expr, Function, Kind, Literal, Node, Opcode, Type, ValueId, Values};
+use crate::{Access, Cast, Expr, Function, Kind, Literal, Node, Opcode, Type, ValueId, Values};
 
 #[derive(Clone, Debug, Default)]
 pub struct Indices(FxHashMap<ValueId, Expr>);
@@ -58,6 +58,11 @@ impl Indices {
 
     pub fn get(&self, value: ValueId) -> Option<&Expr> {
         self.0.get(&value)
+    }
+
+    pub fn resolve_access(&self, access: &Access) -> Access {
+        let subscripts = access.subscripts.iter().map(|subscript| self.resolve(subscript));
+        Access { array: access.array, subscripts: subscripts.collect() }
     }
 
     pub fn resolve(&self, expr: &Expr) -> Expr {

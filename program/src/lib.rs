@@ -7,6 +7,7 @@ mod assertions;
 mod build;
 mod calls;
 mod claims;
+mod contents;
 mod dead;
 mod distance;
 mod expansion;

@@ -5,12 +5,16 @@
 //! `iter_args` and the cells of temporaries stop growing, or as often as it can iterate. Where that is too
 //! often, what still grows may hold anything. All the cells of an array share one interval, which only
 //! grows, so a value's last interval covers each of its instances.
+//!
+//! Sharp ranges also follow an array through unrolled code, from a nest that overwrites all of it until control
+//! branches or comes round. A tree that adds up its terms in place then gains a bit for each level.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     Access, Cast, Expr, Indices, IntegerOp, Interval, Kind, Literal, Loop, Node, Opcode, Operation,
     Ranges, Type, ValueId, Values,
+    contents::{carries_nothing, overwritten, tabulated},
 };
 
 /// How many nodes may be run in following loops to their ends.
@@ -25,6 +29,8 @@ pub struct ValueRanges<'a> {
     intervals: FxHashMap<ValueId, Interval>,
     /// A sum of shifts of one value is that value times a factor, which bounds it better than its parts do.
     multiples: FxHashMap<ValueId, (ValueId, i64)>,
+    /// What depends on nothing but constant tables, if that was asked for.
+    tabulated: FxHashSet<ValueId>,
 }
 
 /// Runs code on intervals.
@@ -32,6 +38,9 @@ struct Run<'a> {
     ranges: ValueRanges<'a>,
     /// Without that, what a loop carries may be anything.
     follows_loops: bool,
+    is_sharp: bool,
+    /// What each temporary has been given since it was overwritten.
+    latest: FxHashMap<ValueId, Interval>,
     temporaries: FxHashSet<ValueId>,
     /// For the counter of a loop, its most iterations.
     trips: FxHashMap<ValueId, u64>,
@@ -53,11 +62,36 @@ impl<'a> ValueRanges<'a> {
         values: &'a Values,
         indices: &'a Indices,
     ) -> Self {
-        let mut run = Run { follows_loops: true, temporaries, ..Run::new(values, indices) };
-        // A cell that has not been written may be taken to hold anything, so zero will do.
-        let empty = run.temporaries.iter().map(|&array| (array, Interval::exactly(0)));
-        run.ranges.intervals.extend(empty);
+        Run::new(values, indices).following(temporaries).through(nodes)
+    }
+
+    /// As [`Self::local`], and through shifts by what tables hold, and through `temporaries` that only copy that.
+    pub fn of_tables(
+        nodes: &[Node],
+        temporaries: &FxHashSet<ValueId>,
+        values: &'a Values,
+        indices: &'a Indices,
+    ) -> Self {
+        let mut run = Run::new(values, indices);
+        run.ranges.tabulated = tabulated(nodes, temporaries, values);
         run.through(nodes)
+    }
+
+    /// As [`Self::proved`] and [`Self::of_tables`] together, and through sums that are made in place.
+    pub fn sharp(
+        nodes: &[Node],
+        temporaries: FxHashSet<ValueId>,
+        values: &'a Values,
+        indices: &'a Indices,
+    ) -> Self {
+        let mut run = Run { is_sharp: true, ..Run::new(values, indices) };
+        run.ranges.tabulated = tabulated(nodes, &temporaries, values);
+        run.following(temporaries).through(nodes)
+    }
+
+    /// Whether it is known to depend on nothing but constants and constant tables.
+    pub fn is_tabulated(&self, value: ValueId) -> bool {
+        self.tabulated.contains(&value)
     }
 
     /// The width of an integer, or of the integers in an array. An `i1` is a truth, and no number.
@@ -100,6 +134,16 @@ impl<'a> ValueRanges<'a> {
         (count < self.bits(operation.results[0])).then_some(count)
     }
 
+    /// The least and the greatest count of a shift, if that is a constant or tabulated, and within the width.
+    pub fn counts(&self, operation: &Operation) -> Option<[u32; 2]> {
+        self.shift(operation).map(|count| [count; 2]).or_else(|| {
+            let count = *operation.operands.get(1).filter(|&&count| self.is_tabulated(count))?;
+            let Interval { least, greatest } = self.signed(count);
+            let end = self.bits(operation.results[0]).min(i64::BITS - 1);
+            (0 <= least && greatest < end.into()).then_some([least as u32, greatest as u32])
+        })
+    }
+
     fn set(&mut self, value: ValueId, interval: Interval) {
         let Some(width) = self.width(value) else { return };
         let signed = Interval::signed(width);
@@ -111,8 +155,7 @@ impl<'a> ValueRanges<'a> {
         let Some(cells) = self.values.tables.get(&access.array) else {
             return self.of(access.array);
         };
-        let subscripts = access.subscripts.iter().map(|subscript| self.indices.resolve(subscript));
-        let resolved = Access { array: access.array, subscripts: subscripts.collect() };
+        let resolved = self.indices.resolve_access(access);
         let exactly = |cell: &Literal| Interval::exactly(cell.bits());
         let known = self.values.table_cell(&resolved).as_ref().map(exactly);
         known
@@ -155,7 +198,15 @@ impl<'a> ValueRanges<'a> {
             MulI => one.times(other),
             MinSI | MinUI => ends(&i128::min),
             MaxSI | MaxUI => ends(&i128::max),
-            ShrSI | ShrUI => self.shift(operation).map(|count| ends(&|end, _| end >> count))?,
+            ShrSI | ShrUI => {
+                let [least, most] =
+                    self.counts(operation)?.map(|count| ends(&|end, _| end >> count));
+                least.hull(most)
+            }
+            ShlI if self.is_tabulated(right) => {
+                let [least, greatest] = self.counts(operation)?.map(|count| 1 << count);
+                one.times(Interval { least, greatest })
+            }
             DivSI | DivUI if divides => ends(&|end, divisor| end / divisor),
             RemUI if divides => Interval { least: 0, greatest: other.least - 1 },
             AndI => Interval { least: 0, greatest: one.greatest.min(other.greatest) },
@@ -203,8 +254,26 @@ fn read_as(interval: Interval, reading: Interval) -> Interval {
 impl<'a> Run<'a> {
     fn new(values: &'a Values, indices: &'a Indices) -> Self {
         let (intervals, multiples, temporaries, trips, grown) = Default::default();
-        let ranges = ValueRanges { values, indices, intervals, multiples };
-        Self { ranges, follows_loops: false, temporaries, trips, grown, spent: 0 }
+        let (tabulated, latest) = Default::default();
+        let ranges = ValueRanges { values, indices, intervals, multiples, tabulated };
+        Self {
+            ranges,
+            follows_loops: false,
+            is_sharp: false,
+            latest,
+            temporaries,
+            trips,
+            grown,
+            spent: 0,
+        }
+    }
+
+    /// Through loops, and through `temporaries`.
+    fn following(mut self, temporaries: FxHashSet<ValueId>) -> Self {
+        // A cell that has not been written may be taken to hold anything, so zero will do.
+        let empty = temporaries.iter().map(|&array| (array, Interval::exactly(0)));
+        self.ranges.intervals.extend(empty);
+        Self { follows_loops: true, temporaries, ..self }
     }
 
     fn through(mut self, nodes: &[Node]) -> ValueRanges<'a> {
@@ -251,18 +320,29 @@ impl<'a> Run<'a> {
     fn node(&mut self, node: &Node) {
         match &node.kind {
             Kind::Load { result, access } if self.ranges.width(*result).is_some() => {
-                self.ranges.set(*result, self.ranges.cell(access));
+                let latest = self.latest.get(&access.array).copied();
+                self.ranges.set(*result, latest.unwrap_or_else(|| self.ranges.cell(access)));
+            }
+            Kind::Store { value, access } if self.ranges.is_tabulated(access.array) => {
+                self.ranges.set(access.array, self.ranges.of(*value));
             }
             Kind::Store { value, access } if self.temporaries.contains(&access.array) => {
-                self.grow(access.array, self.ranges.of(*value));
+                let stored = self.ranges.of(*value);
+                self.latest.entry(access.array).and_modify(|latest| *latest = latest.hull(stored));
+                self.grow(access.array, stored);
             }
             Kind::If(branch) => {
-                self.nodes(&branch.then);
-                self.nodes(&branch.otherwise);
+                for arm in [&branch.then, &branch.otherwise] {
+                    self.nodes(arm);
+                    self.latest.clear();
+                }
                 for merge in &branch.merges {
                     let either = self.ranges.of(merge.then).hull(self.ranges.of(merge.otherwise));
                     self.ranges.set(merge.result, either);
                 }
+            }
+            Kind::For(affine) if self.is_sharp && affine.is_unrolled() => {
+                self.unrolled(node, affine)
             }
             Kind::For(affine) if self.follows_loops => self.affine_loop(node, affine),
             Kind::For(affine) => self.nodes(&affine.body),
@@ -286,6 +366,18 @@ impl<'a> Run<'a> {
         }
     }
 
+    fn unrolled(&mut self, node: &Node, affine: &Loop) {
+        match carries_nothing(affine, self.ranges.indices) {
+            true => self.nodes(&affine.body),
+            false => self.affine_loop(node, affine),
+        }
+        for (array, value) in overwritten(affine, self.ranges.values) {
+            if self.temporaries.contains(&array) {
+                self.latest.insert(array, self.ranges.of(value));
+            }
+        }
+    }
+
     fn affine_loop(&mut self, node: &Node, affine: &Loop) {
         for carried in &affine.carried {
             self.ranges.set(carried.argument, self.ranges.of(carried.initial));
@@ -302,7 +394,11 @@ impl<'a> Run<'a> {
         let mut growing = FxHashSet::default();
         for pass in 1..=trips.max(1) {
             let (mark, spent) = (self.grown.len(), self.spent);
-            node.bodies().into_iter().for_each(|body| self.nodes(body));
+            for body in node.bodies() {
+                self.latest.clear();
+                self.nodes(body);
+            }
+            self.latest.clear();
             let handed: Vec<Interval> =
                 carried.iter().map(|own| self.ranges.of(own.next)).collect();
             carried.iter().zip(handed).for_each(|(own, next)| self.grow(own.argument, next));

@@ -45,6 +45,18 @@ fn a_narrower_width_is_proved_only_if_the_values_fit() {
 }
 
 #[test]
+fn two_right_shifts_are_one_by_the_sum_of_their_counts() {
+    let shifted = |first: u32, second: u32| {
+        format!(
+            "%m = arith.constant {first} : i32; %n = arith.constant {second} : i32; \
+             %h = arith.shrsi %a, %m : i32; %r = arith.shrsi %h, %n : i32"
+        )
+    };
+    expect(compare("%a: i32", "i32", [&shifted(7, 0), &shifted(5, 2)]), Proved, &[]);
+    expect(compare("%a: i32", "i32", [&shifted(7, 0), &shifted(5, 3)]), Different, &[]);
+}
+
+#[test]
 fn the_two_extensions_differ_and_truncation_undoes_both() {
     let extended = |kind| format!("%r = arith.ext{kind} %a : i8 to i32");
     expect(compare("%a: i8", "i32", [&extended("si"), &extended("ui")]), Different, &[]);

@@ -1,8 +1,10 @@
 //! Makes arithmetic cheaper, and keeps every bit of every result.
 //!
-//! Three passes run over the whole function, each on what the one before made: constant tables are folded,
-//! products with small constants become shifts and adds, and integers take the widths of their ranges.
+//! Four passes run over the whole function, each on what the one before made: constant tables are folded,
+//! products with small constants become shifts and adds, the bounds of tables decide comparisons and shorten
+//! shifts, and integers take the widths of their ranges.
 
+mod bounds;
 mod edit;
 mod shifts;
 mod tables;
@@ -22,6 +24,10 @@ pub struct Narrowing {
     pub digits: u32,
     /// Operations, `iter_args` and the cells of temporaries get the fewest bits that hold them.
     pub widths: bool,
+    /// What a table holds bounds the comparisons and the shifts that use it, and a tree of sums is bounded level
+    /// by level.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub bounds: bool,
 }
 
 /// How many things each pass took.
@@ -47,9 +53,11 @@ impl Narrowing {
         if self.digits > 0 {
             narrowed.products = shifts::reduce(function, self.digits);
         }
+        let bounded = if self.bounds { bounds::exploit(function) } else { 0 };
         if self.widths {
-            (narrowed.operations, narrowed.stores) = widths::narrow(function);
+            (narrowed.operations, narrowed.stores) = widths::narrow(function, self.bounds);
         }
+        narrowed.operations += bounded;
         narrowed
     }
 

@@ -10,8 +10,8 @@
 use std::slice::{from_mut, from_ref};
 
 use nestfuse_program::{
-    Access, Function, Indices, IntegerOp, Kind, Literal, Loop, Node, Opcode, Operation, ValueId,
-    Values, copy, count, walk, walk_mut,
+    Function, Indices, IntegerOp, Kind, Literal, Loop, Node, Opcode, Operation, ValueId, Values,
+    copy, count, walk, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -34,7 +34,7 @@ pub fn fold(function: &mut Function) -> usize {
     let mut folded = 0;
     map_nodes(&mut nodes, &mut |node, nodes| {
         if let Kind::Load { result, access } = &node.kind
-            && let Some(cell) = edit.values.table_cell(&resolved(access, &indices))
+            && let Some(cell) = edit.values.table_cell(&indices.resolve_access(access))
         {
             let constant = edit.constant(node.origin, cell, edit.values[*result].clone());
             edit.replace(*result, constant);
@@ -55,11 +55,6 @@ pub fn fold(function: &mut Function) -> usize {
         edit.commit(nodes, function);
     }
     folded
-}
-
-fn resolved(access: &Access, indices: &Indices) -> Access {
-    let subscripts = access.subscripts.iter().map(|subscript| indices.resolve(subscript));
-    Access { array: access.array, subscripts: subscripts.collect() }
 }
 
 /// The operand that a sum with zero, or a product with zero or one, comes to.

@@ -38,26 +38,29 @@ struct Narrower<'a> {
     /// The input's own extensions with zeros. Their operands have the same bits but are other numbers, so
     /// the checker could not follow a use of one in its place.
     reinterpreted: FxHashSet<ValueId>,
+    is_sharp: bool,
+    /// For a value that is loaded from a register of a tree, the bits of that. A sum of it is no narrower: a
+    /// truncation on the way from a product would keep the two from sharing a DSP.
+    terms: FxHashMap<ValueId, u32>,
     operations: usize,
     stores: usize,
 }
 
 /// Gives how many operations it narrowed, and how many `iter_args` and temporaries.
-pub fn narrow(function: &mut Function) -> (usize, usize) {
+pub fn narrow(function: &mut Function, is_sharp: bool) -> (usize, usize) {
     let values = &function.values;
     let indices = Indices::of(function);
     let mut nodes = function.blocks[0].nodes.clone();
-    let mut arrays: FxHashSet<ValueId> =
-        Temporaries::outermost(function, values).0.into_keys().collect();
-    arrays.retain(|array| !values.cursors.contains(array));
-    strike_unreachable(&nodes, true, &mut arrays);
-    let ranges = ValueRanges::proved(&nodes, arrays, values, &indices);
+    let analyse = if is_sharp { ValueRanges::sharp } else { ValueRanges::proved };
+    let ranges = analyse(&nodes, open_temporaries(function), values, &indices);
     let mut narrower = Narrower {
         widths: Widths::given(ranges, &nodes),
         edit: Edit::of(function),
         temporaries: FxHashMap::default(),
         extensions: FxHashMap::default(),
         reinterpreted: FxHashSet::default(),
+        is_sharp,
+        terms: FxHashMap::default(),
         operations: 0,
         stores: 0,
     };
@@ -67,6 +70,16 @@ pub fn narrow(function: &mut Function) -> (usize, usize) {
         edit.commit(nodes, function);
     }
     (operations, stores)
+}
+
+/// The temporaries whose every access may be changed.
+pub fn open_temporaries(function: &Function) -> FxHashSet<ValueId> {
+    let values = &function.values;
+    let mut arrays: FxHashSet<ValueId> =
+        Temporaries::outermost(function, values).0.into_keys().collect();
+    arrays.retain(|array| !values.cursors.contains(array));
+    strike_unreachable(&function.blocks[0].nodes, true, &mut arrays);
+    arrays
 }
 
 /// Takes from `arrays` those that are accessed in code that may not be changed.
@@ -86,8 +99,16 @@ impl Narrower<'_> {
     fn holding(&self, value: ValueId) -> Option<Holding> {
         let ranges = &self.widths.ranges;
         let (width, interval) = (ranges.width(value)?, ranges.of(value));
-        let bits = interval.bits().max(LEAST_BITS);
-        (bits < width).then_some(Holding { bits, is_signed: interval.least < 0 })
+        let is_signed = interval.least < 0 || self.may_be_tree(value);
+        let bits = if is_signed { interval.signed_bits() } else { interval.bits() }.max(LEAST_BITS);
+        (bits < width).then_some(Holding { bits, is_signed })
+    }
+
+    /// Whether it is a row of registers, whose loads may have sharper ranges than itself.
+    fn may_be_tree(&self, array: ValueId) -> bool {
+        let values = &self.edit.values;
+        let shape = values[array].as_memref().and_then(MemRef::static_shape);
+        self.is_sharp && shape.is_some_and(|shape| shape.len() == 1 && shape == values.banks(array))
     }
 
     /// Gives `array`, which is being allocated, narrower cells if it is a temporary that can have them.
@@ -151,6 +172,9 @@ impl Narrower<'_> {
                 Kind::If(branch) => after = self.branch(origin, branch),
                 Kind::Load { result, access } => {
                     if let Some(&holding) = self.temporaries.get(&access.array) {
+                        self.terms.extend(
+                            self.may_be_tree(access.array).then_some((*result, holding.bits)),
+                        );
                         let (narrow, extend) = self.split(origin, *result, holding);
                         *result = narrow;
                         after.push(extend);
@@ -266,7 +290,7 @@ impl Narrower<'_> {
             | Opcode::Select => (false, 0),
             Opcode::Integer(MinUI | MaxUI) | Opcode::CompareIntegers(_) => (true, 0),
             Opcode::Integer(shift @ (ShlI | ShrSI | ShrUI)) => {
-                (shift == ShrUI, ranges.shift(operation)?)
+                (shift == ShrUI, ranges.counts(operation)?[1])
             }
             _ => return None,
         };
@@ -276,7 +300,9 @@ impl Narrower<'_> {
         };
         let result = operation.results.iter().filter(|&&result| ranges.width(result).is_some());
         let all = numbers.iter().chain(result).map(read).reduce(Interval::hull)?;
-        let by_range = all.signed_bits().max(count + 2);
+        let is_sum = operation.opcode == Opcode::Integer(AddI);
+        let terms = numbers.iter().filter(|_| is_sum).filter_map(|number| self.terms.get(number));
+        let by_range = terms.copied().fold(all.signed_bits().max(count + 2), u32::max);
         Some(self.widths.low_bits(operation).map_or(by_range, |low| low.min(by_range)))
     }
 

@@ -284,8 +284,9 @@ impl Designer<'_, '_> {
             self.offer(Transform::Units, |design| _ = design.units.insert(kind, count));
         }
         if self.wants(Transform::Narrow, 20) {
-            let [tables, widths] = [(); 2].map(|()| !self.choices.percent(20));
-            let narrowing = Narrowing { tables, digits: self.choices.pick(&[3, 0, 2, 8]), widths };
+            let [tables, widths, bounds] = [(); 3].map(|()| !self.choices.percent(20));
+            let narrowing =
+                Narrowing { tables, digits: self.choices.pick(&[3, 0, 2, 8]), widths, bounds };
             if narrowing != Narrowing::default() {
                 self.offer(Transform::Narrow, |design| design.narrowing = narrowing);
             }

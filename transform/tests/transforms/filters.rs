@@ -1,4 +1,4 @@
-//! Random integer filters: narrow inputs, a constant table, sums over taps, and arithmetic that may wrap.
+//! Random integer filters: narrow inputs, constant tables of taps and of shifts, sums over taps, and arithmetic that may wrap.
 
 use crate::choices::Choices;
 
@@ -37,9 +37,14 @@ impl Writer<'_> {
         self.define(&format!("arith.{cast} {byte} : i8 to {}", self.wide))
     }
 
+    fn count(&mut self) -> String {
+        let byte = self.define("affine.load %counts[%i] : memref<6xi8>");
+        self.widened(&byte)
+    }
+
     fn operation(&mut self) {
         let (wide, left) = (self.wide, self.operand());
-        let value = match self.choices.below(9) {
+        let value = match self.choices.below(11) {
             0 | 1 => {
                 let factor = self.constant(&FACTORS);
                 self.define(&format!("arith.muli {left}, {factor} : {wide}"))
@@ -55,6 +60,17 @@ impl Writer<'_> {
                 let test =
                     self.define(&format!("arith.cmpi {predicate}, {left}, {bound} : {wide}"));
                 self.define(&format!("arith.select {test}, {bound}, {other} : {wide}"))
+            }
+            5 => {
+                let (shift, count) = (self.choices.pick(&["shli", "shrsi", "shrui"]), self.count());
+                self.define(&format!("arith.{shift} {left}, {count} : {wide}"))
+            }
+            6 => {
+                let predicate = self.choices.pick(&["slt", "sle", "sge", "ugt", "eq", "ne"]);
+                let (count, bound) = (self.count(), self.constant(&[0, 2, 4, 7, 12]));
+                let test =
+                    self.define(&format!("arith.cmpi {predicate}, {count}, {bound} : {wide}"));
+                self.define(&format!("arith.select {test}, {left}, {count} : {wide}"))
             }
             4 if self.choices.percent(50) => self.define(&format!("math.absi {left} : {wide}")),
             4 => {
@@ -97,6 +113,8 @@ impl Writer<'_> {
 pub fn program(choices: &mut Choices) -> String {
     let wide = choices.pick(&["i32", "i16", "i64"]);
     let taps = [(); 3].map(|()| choices.pick(&FACTORS));
+    let least = choices.pick(&[0, 2, 4, 9]);
+    let counts = [(); 6].map(|()| least + choices.within(0, 3));
     let mut writer = Writer { choices, wide, lines: Vec::new(), values: Vec::new() };
     writer.lines.push("affine.for %i = 0 to 6 {".to_owned());
     writer.sum_over_taps();
@@ -114,8 +132,10 @@ pub fn program(choices: &mut Choices) -> String {
     }
     format!(
         "memref.global \"private\" constant @taps : memref<3x{wide}> = dense<{taps:?}>
+memref.global \"private\" constant @counts : memref<6xi8> = dense<{counts:?}>
 func.func @filter(%x: memref<8xi8>, %y: memref<5xi8>, %z: memref<5x{wide}>) {{
 %taps = memref.get_global @taps : memref<3x{wide}>
+%counts = memref.get_global @counts : memref<6xi8>
 %t = memref.alloca() : memref<6x{wide}>
 {}
 }}

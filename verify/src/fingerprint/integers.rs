@@ -25,6 +25,7 @@ enum Function {
     AtMost,
     Equal,
     Unequal,
+    Half,
 }
 
 impl Function {
@@ -133,6 +134,7 @@ fn product(first: Term, second: Term) -> Term {
     }
 }
 
+/// Each factor of two is a halving, so that two right shifts are one by the sum of their counts.
 fn floor_quotient(dividend: Term, divisor: i64) -> Term {
     if divisor == 1 {
         return dividend;
@@ -140,7 +142,15 @@ fn floor_quotient(dividend: Term, divisor: i64) -> Term {
     let by = Term::constant(divisor);
     let span =
         span_of(dividend, by, |ends, [by, _]| Span::around(ends.map(|end| end.div_euclid(by))));
-    Function::FloorQuotient.of(dividend, by, span)
+    let halvings = divisor.trailing_zeros();
+    let print = match halvings {
+        0 => dividend.print,
+        _ => Function::Half.key().repeated(dividend.print, halvings),
+    };
+    match divisor >> halvings {
+        1 => Term { print, span },
+        odd => Function::FloorQuotient.of(print.into(), Term::constant(odd), span),
+    }
 }
 
 fn quotient(dividend: Term, divisor: i64) -> Term {

@@ -182,6 +182,13 @@ impl Print {
         Self::with_tags(multiple << 3, self.0 | operand.0).hidden(self)
     }
 
+    /// The result of applying the operation that has this key to `operand`, so many `times` over.
+    #[inline(always)]
+    pub fn repeated(self, operand: Self, times: u32) -> Self {
+        let sum = field_sum(operand.revealed(self).0 >> 3, times.into());
+        Self::with_tags(sum << 3, self.0 | operand.0).hidden(self)
+    }
+
     /// The hash of the two, in this order.
     #[inline(always)]
     pub fn then(self, other: Self) -> Self {
