@@ -29,6 +29,8 @@ pub struct Values {
     pub allocations: BTreeSet<ValueId>,
     /// The arguments that are marked as overlapping no others.
     pub separate: BTreeMap<ValueId, Separation>,
+    /// The indices that count a loop of constant bounds around the function, and so are far from overflow.
+    pub outer_counters: BTreeSet<ValueId>,
     /// The array arguments that have a protocol of their own.
     pub protocols: BTreeMap<ValueId, Protocol>,
     /// For each argument that is a member of a C struct, that parameter's name. They share one port.

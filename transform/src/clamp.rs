@@ -53,7 +53,8 @@ impl UnboundedSymbols {
     pub fn of(function: &Function) -> Self {
         let mut found = Self { symbols: FxHashSet::default(), indices: Indices::of(function) };
         for block in &function.blocks {
-            found.symbols.extend(&block.arguments);
+            let is_free = |argument: &&ValueId| !function.values.outer_counters.contains(argument);
+            found.symbols.extend(block.arguments.iter().filter(is_free));
             for node in block.nodes.iter().filter(|node| !is_bounded(node, &function.values)) {
                 let is_index = matches!(node.kind, Kind::Index { .. });
                 if !is_index || node.exprs().into_iter().any(|expr| found.count(expr) > 0) {

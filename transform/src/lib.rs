@@ -45,7 +45,7 @@ pub use staging::{Buffer, Cut, Stageable, Staging, TiledNest, loop_at, loops_wit
 pub use storage::{Draft, Effect};
 pub use subject::Subject;
 pub use tasks::{
-    Dataflow, FifoDesign, Link, Nest, Nests, Rows, Strips, TaskDesign, Window, Wiring,
+    Dataflow, End, FifoDesign, Link, Nest, Nests, Rows, Strips, Sweep, TaskDesign, Window, Wiring,
 };
 pub use tile::{
     Axis, Band, Footprint, Lineup, MAX_COPIES, MAX_PARTIAL_SUMS, Sum, Sums, Tiling, Traffic,

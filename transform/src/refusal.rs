@@ -187,8 +187,14 @@ pub enum Cause {
     RowsMeet,
     #[error("the task writes {0} FIFOs, and must list each")]
     FifoCount(usize),
-    #[error("a FIFO needs a depth, and lanes that divide each dimension, with 1 for its rows")]
+    #[error(
+        "a FIFO needs a depth, and from 1 lane to a lane a cell in each dimension, with 1 for its rows"
+    )]
     FifoShape,
+    #[error(
+        "a direct end must walk a strip's rows once, in groups of its FIFO's lanes, and in the other end's order"
+    )]
+    NotDirect,
     #[error("over {0} items pass through its FIFOs, which is too many to rule out a deadlock")]
     TooManyTokens(u64),
     #[error("the tasks deadlock, with a FIFO of this one full at a depth of {0}")]

@@ -3,9 +3,13 @@
 use nestfuse_program::Function;
 use nestfuse_schedule::remark::{Remark, RemarkKind, counted};
 use nestfuse_target::{Region, Resources};
-use nestfuse_transform::{Dataflow, Design, FifoDesign, Refusal, apply};
+use nestfuse_transform::{Dataflow, Design, End, Refusal, apply};
 
-use super::{grouping::shape, lanes, outline::Outline};
+use super::{
+    grouping::shape,
+    lanes::{Terminal, cheapest},
+    outline::Outline,
+};
 use crate::{
     Account,
     appraisal::Appraisal,
@@ -16,10 +20,8 @@ use crate::{
 
 /// The tasks of all the designs that one call makes.
 const MAX_LINKED_TASKS: usize = 120;
-/// The shares of the slowest task's time that a link is given in turn. Lanes cost banks and multiplexers.
-const PASSING_SHARES: [f64; 6] = [0.6, 0.3, 0.18, 0.1, 0.06, 0.03];
-/// A link may also take this share of the time that both its ends have to spare.
-const SPARE_SHARE: f64 = 0.2;
+/// What a link pays in turn for a cycle, in tasks' LUTs for each of the slowest's cycles.
+const CYCLE_PRICES: [f64; 5] = [0.25, 2.0, 8.0, 32.0, 256.0];
 
 pub(super) type Made = (Candidate, Appraisal);
 
@@ -32,11 +34,14 @@ impl Exploration<'_, '_> {
         strips: &[&Finalist],
         best: &mut Option<Made>,
     ) -> Option<Resources> {
-        let mut designs = PASSING_SHARES.map(|share| linked(outline, strips, share)).to_vec();
+        let mut designs = CYCLE_PRICES.map(|price| linked(outline, strips, price)).to_vec();
         designs.dedup();
         let mut least = None;
         for design in designs.into_iter().take((MAX_LINKED_TASKS / strips.len()).max(2)) {
-            let (candidate, appraisal) = self.assemble(design, strips).ok()?;
+            let bound = least.and(best.as_ref()).map_or(f64::INFINITY, |(_, own)| own.cycles());
+            let Some((candidate, appraisal)) = self.assemble(design, strips, bound).ok()? else {
+                continue;
+            };
             least.get_or_insert(self.budget.taken(&appraisal));
             if self.budget.rank(&appraisal).overflows {
                 break;
@@ -49,10 +54,20 @@ impl Exploration<'_, '_> {
         least
     }
 
-    fn assemble(&self, dataflow: Dataflow, strips: &[&Finalist]) -> Result<Made, Refusal> {
+    /// `None` if even with endless FIFOs it is no quicker than `bound`.
+    fn assemble(
+        &self,
+        dataflow: Dataflow,
+        strips: &[&Finalist],
+        bound: f64,
+    ) -> Result<Option<Made>, Refusal> {
         let mut design = Design { dataflow: Some(dataflow), ..Design::default() };
         let mut function = apply(self.subject, &design)?;
-        if let Some(region) = self.appraise(&function).estimate.analysis.regions.first() {
+        let endless = self.appraise(&function);
+        if endless.cycles() >= bound * (1.0 - TIE) {
+            return Ok(None);
+        }
+        if let Some(region) = endless.estimate.analysis.regions.first() {
             fit_depths(&mut design, &mut function, region);
         }
         let mut appraisal = self.appraise(&function);
@@ -60,16 +75,15 @@ impl Exploration<'_, '_> {
         let mut remarks: Vec<Remark> = describe(&appraisal).into_iter().collect();
         let made = strips.iter().flat_map(|strip| &strip.candidate.account.remarks);
         remarks.extend(made.filter(|remark| remark.kind != RemarkKind::NotFused).cloned());
-        Ok((Candidate { design, function, account: Account::remarking(remarks) }, appraisal))
+        Ok(Some((Candidate { design, function, account: Account::remarking(remarks) }, appraisal)))
     }
 }
 
-/// The tasks with the designs of `strips`. Each link may take `share` of the slowest task's time, or a part of
-/// what its ends have to spare. Its FIFOs have room for every item, as yet.
+/// The tasks with the designs of `strips`, and the links that are cheapest at one of the [`CYCLE_PRICES`].
 fn linked(
     Outline { dataflow, wiring, .. }: &Outline,
     strips: &[&Finalist],
-    share: f64,
+    price: f64,
 ) -> Dataflow {
     let mut dataflow = dataflow.clone();
     for (task, strip) in dataflow.tasks.iter_mut().zip(strips) {
@@ -77,18 +91,24 @@ fn linked(
     }
     let cycles = |task: usize| strips[task].appraisal.cycles() * wiring.strips(task) as f64;
     let slowest = (0..strips.len()).map(cycles).fold(1.0, f64::max);
+    let logic: f64 = strips.iter().map(|strip| strip.appraisal.estimate.own.logic).sum();
+    let price = price * logic / strips.len() as f64 / slowest;
     for link in &wiring.links {
         let Some([written, _]) = link.windows else { continue };
-        let ends = [(link.from, link.buffers[0]), (link.to, link.buffers[1])];
-        let banks = ends.map(|(task, buffer)| strips[task].candidate.function.values.banks(buffer));
-        let spare = slowest - cycles(link.from).max(cycles(link.to));
-        let allowed = (share * slowest).max(SPARE_SHARE * spare);
-        let shape = shape(wiring.values(), link.array);
-        let cells: i64 = shape.iter().product();
-        let lanes =
-            lanes::lanes(&shape, written.dimension, banks, (cells as f64 / allowed).ceil() as i64);
-        let depth = (cells / lanes.iter().product::<i64>()) as u64;
-        dataflow.tasks[link.from].fifos.push(FifoDesign { lanes, depth });
+        let terminal = |(task, end): (usize, End)| {
+            let strip = &strips[task].candidate.function;
+            Terminal {
+                shape: shape(&strip.values, link.buffers[end as usize]),
+                banks: link.banks(end, &strip.values),
+                rows: (written.step * wiring.strips(link.from)) as f64,
+                strips: wiring.strips(task) as f64,
+                spare: slowest - cycles(task),
+                sweep: wiring.sweep(link, end, strip),
+            }
+        };
+        let ends = [(link.from, End::Writer), (link.to, End::Reader)].map(terminal);
+        let fifo = cheapest(&wiring.passing_shape(link), written.dimension, &ends, price);
+        dataflow.tasks[link.from].fifos.push(fifo);
     }
     dataflow
 }

@@ -4,11 +4,12 @@ use std::slice::from_ref;
 
 use nestfuse_program::{Indices, Sizes, Values};
 use nestfuse_target::{Code, Resources};
-use nestfuse_transform::{Dataflow, Link, Nests, Rows, TaskDesign, Wiring};
+use nestfuse_transform::{Dataflow, End, Link, Nests, Rows, TaskDesign, Wiring};
 
 use super::{
     balance::Overlap,
     grouping::{Group, groups, iterations},
+    lanes::NEST_CYCLES,
 };
 use crate::exploration::Exploration;
 
@@ -19,8 +20,8 @@ const STRIP_OVERHEAD: f64 = 40.0;
 const LEAST_WASTE: f64 = 1.15;
 /// The share of a nest's logic that each further copy of its body needs again.
 const COPIED_LOGIC: f64 = 0.25;
-/// The share of a strip's time that each of its links may take, and the cycles that each takes in any case.
-const PASSING: (f64, f64) = (0.1, 4.0);
+/// The share of a strip's time that each nest which sends or receives may take.
+const PASSING_SHARE: f64 = 0.1;
 
 pub struct Outline {
     pub dataflow: Dataflow,
@@ -31,27 +32,30 @@ pub struct Outline {
 }
 
 impl Outline {
-    /// Of the buffers that `task` shares with its links, if its work banks them as `values` says. A window that
-    /// moves by one row has a bank for each.
+    /// The ends that `task` has of links, but for those that its work is likely to use directly: where a strip is
+    /// one row, it may walk that in any order.
+    fn buffered_ends(&self, task: usize) -> impl Iterator<Item = (&Link, End)> {
+        let ends =
+            self.wiring.links.iter().flat_map(|link| [(link, End::Writer), (link, End::Reader)]);
+        ends.filter(move |&(link, end)| {
+            let is_direct =
+                end == End::Writer && link.windows.is_some_and(|[written, _]| written.height == 1);
+            [link.from, link.to][end as usize] == task && !is_direct
+        })
+    }
+
+    /// Of the buffers that `task` shares with its links, if its work banks them as `values` says.
     pub fn banks(&self, task: usize, values: &Values) -> f64 {
-        let of_end = |(link, end): (&Link, usize)| {
-            let mut banks = values.banks(link.buffers[end]);
-            if let Some(window) =
-                link.windows.map(|windows| windows[end]).filter(|own| own.step == 1)
-            {
-                banks[window.dimension] = window.height;
-            }
-            banks.iter().product::<i64>() as f64
-        };
-        let ends = self.wiring.links.iter().flat_map(|link| [(link, 0), (link, 1)]);
-        ends.filter(|&(link, end)| [link.from, link.to][end] == task).map(of_end).sum()
+        let banks =
+            |(link, end): (&Link, End)| link.banks(end, values).iter().product::<i64>() as f64;
+        self.buffered_ends(task).map(banks).sum()
     }
 
     /// Of `task` with its links, if the work of one strip takes `strip` cycles.
     pub fn cycles(&self, task: usize, strip: f64) -> f64 {
-        let is_own = |link: &&Link| link.windows.is_some() && [link.from, link.to].contains(&task);
-        let links = self.wiring.links.iter().filter(is_own).count() as f64;
-        (strip * (1.0 + links * PASSING.0) + links * PASSING.1) * self.wiring.strips(task) as f64
+        let nests =
+            self.buffered_ends(task).filter(|(link, _)| link.windows.is_some()).count() as f64;
+        (strip + nests * (strip * PASSING_SHARE + NEST_CYCLES)) * self.wiring.strips(task) as f64
     }
 }
 
@@ -78,6 +82,7 @@ impl Exploration<'_, '_> {
                 let height = strip_height(strips.count, work, &works, group.waits);
                 Rows { height, ..rows.clone() }
             }),
+            unpadded: group.rows.is_some(),
             ..TaskDesign::default()
         };
         let dataflow = Dataflow { forks, tasks: found.iter().zip(&works).map(task).collect() };

@@ -1,15 +1,17 @@
 //! Applies each task's design to its strip, and joins the tasks into one function.
 
 use nestfuse_program::{
-    Channel, Function, Indices, Kind, MAX_BANKS, Node, Opcode, Operation, Partition, Sizes,
-    TaskName, Type, ValueId, Values, defined_values, free_values, walk_mut,
+    Access, Channel, Function, Indices, Kind, MAX_BANKS, Node, Opcode, Operation, Partition, Sizes,
+    TaskName, Type, ValueId, Values, defined_values, free_values, remove_dead, remove_unread,
+    walk_mut,
 };
 use nestfuse_tokens::{MAX_TOKENS, Network, Tempo, Tracer};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Dataflow, FifoDesign, Link, Nests, Window, Wiring,
+    Dataflow, End, FifoDesign, Link, Nests, Sweep, Wiring,
     nests::{is_only_accessed, shape_of},
+    padding::extents,
     transfer::{Passage, Place, counting},
 };
 use crate::{Cause, Refusal, Subject};
@@ -28,11 +30,14 @@ struct Assembly {
     tasks: Vec<Phases>,
     /// The allocations and constants that the tasks have gained.
     declarations: Vec<Node>,
+    /// For each link and end.
+    sweeps: Vec<[Option<Sweep>; 2]>,
 }
 
 pub fn apply(subject: &Subject, dataflow: &Dataflow) -> Result<Function, Refusal> {
     let wiring = Wiring::of(Nests::of(subject, &dataflow.forks)?, &dataflow.tasks, subject)?;
-    let mut assembly = Assembly { wiring, tasks: Vec::new(), declarations: Vec::new() };
+    let sweeps = vec![[None, None]; wiring.links.len()];
+    let mut assembly = Assembly { wiring, tasks: Vec::new(), declarations: Vec::new(), sweeps };
     for (at, task) in dataflow.tasks.iter().enumerate() {
         if task.design.dataflow.is_some() {
             return Err(Cause::NoTasks.at(assembly.wiring.works[at].origin));
@@ -41,12 +46,17 @@ pub fn apply(subject: &Subject, dataflow: &Dataflow) -> Result<Function, Refusal
     }
     let links = assembly.wiring.links.clone();
     for (at, task) in dataflow.tasks.iter().enumerate() {
-        let fifos = || links.iter().filter(|link| link.from == at && link.windows.is_some());
+        let fifos = || {
+            (0..links.len()).filter(|&own| links[own].from == at && links[own].windows.is_some())
+        };
         if fifos().count() != task.fifos.len() {
             return Err(Cause::FifoCount(fifos().count()).at(assembly.wiring.works[at].origin));
         }
         for (link, design) in fifos().zip(&task.fifos) {
             assembly.connect(link, design)?;
+        }
+        if task.fifos.iter().any(|fifo| fifo.direct_write) {
+            assembly.tasks[at].drop_unread(fifos().map(|link| links[link].buffers[0]).collect());
         }
     }
     links
@@ -59,9 +69,37 @@ pub fn apply(subject: &Subject, dataflow: &Dataflow) -> Result<Function, Refusal
     Ok(function)
 }
 
+impl FifoDesign {
+    /// Whether it can be that of a channel of `shape`, whose `rows` are that dimension.
+    fn suits(&self, shape: &[i64], rows: usize) -> bool {
+        self.lanes.len() == shape.len()
+            && self.lanes[rows] == 1
+            && self.lanes.iter().zip(shape).all(|(lanes, &extent)| (1..=extent).contains(lanes))
+            && self.lanes.iter().product::<i64>() <= MAX_BANKS
+            && (1..=i64::MAX as u64).contains(&self.depth)
+    }
+}
+
+impl Phases {
+    /// Drops the stores to those of `buffers` that are neither sent nor read by the work.
+    fn drop_unread(&mut self, mut buffers: FxHashSet<ValueId>) {
+        free_values(&self.sending).iter().for_each(|sent| _ = buffers.remove(sent));
+        if remove_unread(&mut self.work, &buffers) {
+            remove_dead(&mut self.work, &[]);
+        }
+    }
+}
+
 impl Assembly {
     /// Takes the work of the next task from the function of its strip.
     fn take(&mut self, mut strip: Function) {
+        for (link, sweeps) in self.wiring.links.iter().zip(&mut self.sweeps) {
+            for (task, end) in [(link.from, End::Writer), (link.to, End::Reader)] {
+                if task == self.tasks.len() {
+                    sweeps[end as usize] = self.wiring.sweep(link, end, &strip);
+                }
+            }
+        }
         let frame = &mut self.wiring.nests.frame;
         let known = defined_values(&frame.blocks[0].nodes);
         strip.values.separate = std::mem::take(&mut frame.values.separate);
@@ -86,23 +124,29 @@ impl Assembly {
         }
     }
 
-    fn connect(&mut self, link: &Link, design: &FifoDesign) -> Result<(), Refusal> {
-        let Some(windows @ [Window { dimension, .. }, read]) = link.windows else { return Ok(()) };
-        let Wiring { nests, works, .. } = &mut self.wiring;
-        let (origin, values) = (nests.temporaries[&link.array].origin, &mut nests.frame.values);
-        let ((shape, element), lanes) = (shape_of(values, link.array), &design.lanes[..]);
-        if lanes.len() != shape.len()
-            || lanes[dimension] != 1
-            || !lanes.iter().zip(&shape).all(|(&lanes, extent)| lanes > 0 && extent % lanes == 0)
-            || lanes.iter().product::<i64>() > MAX_BANKS
-            || !(1..=i64::MAX as u64).contains(&design.depth)
-        {
-            return Err(Cause::FifoShape.at(origin));
+    /// The sweeps of the ends of link `at` that `design` has direct, and the order in which its groups pass.
+    fn direct_ends(
+        &mut self,
+        at: usize,
+        design: &FifoDesign,
+    ) -> Option<([Option<Sweep>; 2], Vec<usize>)> {
+        let mut sweeps = std::mem::take(&mut self.sweeps[at]);
+        for (sweep, is_direct) in sweeps.iter_mut().zip([design.direct_write, design.direct_read]) {
+            *sweep = if is_direct { Some(sweep.take()?) } else { None };
         }
-        let channel = values.fresh(Type::array(&shape, element.clone()));
+        let order = Sweep::common_order(sweeps.iter().flatten(), &design.lanes)?;
+        Some((sweeps, order))
+    }
+
+    /// The FIFO of `link`, and the constant that stands for the cells which do not pass.
+    fn open(&mut self, link: &Link, shape: &[i64], design: &FifoDesign) -> [ValueId; 2] {
+        let nests = &mut self.wiring.nests;
+        let (origin, values) = (nests.temporaries[&link.array].origin, &mut nests.frame.values);
+        let (_, element) = shape_of(values, link.array);
+        let channel = values.fresh(Type::array(shape, element.clone()));
         values.name_after(channel, link.array, "_fifo");
         values.allocations.insert(channel);
-        values.set_cyclic(channel, lanes);
+        values.set_cyclic(channel, &design.lanes);
         values
             .channels
             .insert(channel, Channel { depth: Some(design.depth), ..Channel::default() });
@@ -111,21 +155,74 @@ impl Assembly {
             self.declarations.push(Node::zero(origin, zero, &element));
             zero
         });
-        let ends = [link.from, link.to].map(|task| &works[task]);
-        let strips = ends.map(|work| work.strips);
-        let passage = Passage { link, windows, strips, channel, shape: &shape, lanes, initial };
-        let [writer, reader] = ends.map(|work| Place { origin: work.origin, strip: work.strip });
-        self.tasks[link.from].sending.extend(passage.send(values, writer));
-        self.tasks[link.to].prologue.extend(passage.prologue(values, reader.origin));
-        self.tasks[link.to].receiving.extend(passage.receive(values, reader));
-        widen(values, link.buffers[0], lanes);
-        let mut banks = lanes.to_vec();
-        banks[dimension] = if passage.shifts_on_receipt() { read.height } else { 1 };
-        widen(values, link.buffers[1], &banks);
         [link.buffers[0], channel, link.buffers[1]]
             .into_iter()
             .for_each(|own| self.declare(own, link));
+        [channel, initial]
+    }
+
+    fn connect(&mut self, at: usize, design: &FifoDesign) -> Result<(), Refusal> {
+        let link = &self.wiring.links[at].clone();
+        let Some(windows) = link.windows else { return Ok(()) };
+        let origin = self.wiring.nests.temporaries[&link.array].origin;
+        let (interior, lanes) = (&self.wiring.interior(link.array), &design.lanes[..]);
+        if !design.suits(&extents(interior), windows[0].dimension) {
+            return Err(Cause::FifoShape.at(origin));
+        }
+        let (sweeps, order) = &self.direct_ends(at, design).ok_or(Cause::NotDirect.at(origin))?;
+        let [channel, initial] = self.open(link, &extents(interior), design);
+        let shape = &shape_of(self.wiring.values(), link.array).0;
+        let strips = [link.from, link.to].map(|task| self.wiring.strips(task));
+        let passage =
+            Passage { link, windows, strips, channel, shape, interior, lanes, order, initial };
+        for (end, sweep) in [End::Writer, End::Reader].into_iter().zip(sweeps) {
+            match sweep {
+                Some(sweep) => self.pass_in_work(&passage, end, sweep),
+                None => self.pass_in_turn(&passage, end),
+            }
+        }
         Ok(())
+    }
+
+    /// The task at one `end` of `link`, and where its nests stand.
+    fn place(&self, link: &Link, end: End) -> (usize, Place) {
+        let task = [link.from, link.to][end as usize];
+        let work = &self.wiring.works[task];
+        (task, Place { origin: work.origin, strip: work.strip })
+    }
+
+    /// Gives one `end` nests of its own, between the FIFO and its buffer.
+    fn pass_in_turn(&mut self, passage: &Passage, end: End) {
+        let (task, place) = self.place(passage.link, end);
+        let (phases, values) = (&mut self.tasks[task], &mut self.wiring.nests.frame.values);
+        let mut banks = passage.lanes.to_vec();
+        if end == End::Writer {
+            phases.sending.extend(passage.send(values, place));
+        } else {
+            phases.prologue.extend(passage.prologue(values, place.origin));
+            phases.receiving.extend(passage.receive(values, place));
+            let read = passage.windows[1];
+            banks[read.dimension] = if read.shifts_on_receipt() { read.height } else { 1 };
+        }
+        widen(values, passage.link.buffers[end as usize], &banks);
+    }
+
+    /// Has the work of one `end` use the FIFO, through a register for each lane.
+    fn pass_in_work(&mut self, passage: &Passage, end: End, sweep: &Sweep) {
+        let (task, place) = self.place(passage.link, end);
+        let values = &mut self.wiring.nests.frame.values;
+        let array = values.fresh(Type::array(passage.lanes, values[passage.initial].clone()));
+        values.name_after(array, passage.link.array, "_lanes");
+        values.allocations.insert(array);
+        values.set_cyclic(array, passage.lanes);
+        self.declarations.push(Node::alloca(place.origin, array));
+        let groups = sweep.groups(passage.lanes);
+        let transfer = passage.exchange(values, (place, end), &groups, array);
+        sweep.graft(
+            &mut self.tasks[task].work,
+            Access { array, subscripts: groups.lane },
+            transfer,
+        );
     }
 
     /// The first reader takes over the writer's buffer. Each other has one of its own, which takes every store too.
@@ -150,7 +247,7 @@ impl Assembly {
     }
 
     fn finish(self) -> Function {
-        let Self { wiring: Wiring { nests, works, .. }, tasks, mut declarations } = self;
+        let Self { wiring: Wiring { nests, works, .. }, tasks, mut declarations, .. } = self;
         let mut frame = nests.frame;
         let mut loops = Vec::new();
         for (at, (work, phases)) in works.into_iter().zip(tasks).enumerate() {

@@ -8,6 +8,8 @@
 //! A task is a run of nests. With [`Rows`], it works a strip of rows at a time, keeps only a strip of each
 //! temporary, and sends each finished strip down a FIFO to each task that reads it. Those keep only the rows that
 //! a strip of theirs needs. Both ends walk a strip in one order, so the orders agree however the nests are tiled.
+//! An end whose work [sweeps](Sweep) its buffer may use the FIFO in that buffer's place, and the other end then
+//! takes its order.
 //! A task with no rows hands its arrays over whole, in ping-pong buffers. The work of one strip is a function of
 //! its own, with a [`Design`] of its own.
 //!
@@ -16,7 +18,9 @@
 
 mod assemble;
 mod nests;
+mod padding;
 mod strip;
+mod sweep;
 mod transfer;
 mod wiring;
 
@@ -27,6 +31,7 @@ use crate::Design;
 pub(crate) use assemble::apply;
 pub use nests::{Nest, Nests};
 pub use strip::{Strips, Window};
+pub use sweep::{End, Sweep};
 pub use wiring::{Link, Wiring};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +49,9 @@ pub struct TaskDesign {
     /// How many of the next nests it runs. One that only fills a temporary with a constant is not counted.
     pub nests: usize,
     pub rows: Option<Rows>,
+    /// Of each padded copy that it makes, it keeps and sends only the interior. The readers add the border.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unpadded: bool,
     /// Those that it writes, by array and then by reader.
     #[serde(default)]
     pub fifos: Vec<FifoDesign>,
@@ -61,10 +69,16 @@ pub struct Rows {
     pub height: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FifoDesign {
     /// For each dimension of the array, how many cells pass at once, each in a FIFO of its own.
     pub lanes: Vec<i64>,
     pub depth: u64,
+    /// The writer's work writes it, with no nest that sends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct_write: bool,
+    /// The reader's work reads it, with no nest that receives.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct_read: bool,
 }

@@ -195,18 +195,21 @@ fn narrow(nodes: &mut Vec<Node>, counter: ValueId, replace: &dyn Fn(Node) -> Vec
     }
 }
 
-/// Has `node` access `buffer`, which holds the window of `array` in `strip`.
+/// Has `node` access `buffer`, which holds the window of `array` in `strip`, from the cell `corner` of each row.
 pub(super) fn redirect(
     node: &mut Node,
     array: ValueId,
     buffer: ValueId,
-    window: Window,
+    (window, corner): (Window, &[i64]),
     strip: ValueId,
 ) {
     walk_mut(from_mut(node), &mut |inner| {
         if let Some(access) = inner.access_mut().filter(|access| access.array == array) {
             let row = &mut access.subscripts[window.dimension];
             *row = row.clone() - Expr::from(strip) * window.step - window.first;
+            for (subscript, &first) in access.subscripts.iter_mut().zip(corner) {
+                *subscript = subscript.clone() - first;
+            }
             access.array = buffer;
         }
     });

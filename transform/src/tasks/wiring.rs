@@ -9,8 +9,9 @@ use nestfuse_program::{
 use rustc_hash::FxHashSet;
 
 use super::{
-    Nests, Strips, TaskDesign, Window,
+    End, Nests, Strips, Sweep, TaskDesign, Window,
     nests::shape_of,
+    padding::{Padding, extents},
     strip::{redirect, restricted},
     transfer::over_cells,
 };
@@ -28,6 +29,20 @@ pub struct Link {
     pub buffers: [ValueId; 2],
 }
 
+impl Link {
+    /// Of the buffer at one `end`, if the work banks it as `values` says. A window whose rows move up as a new one
+    /// comes in has a bank for each.
+    pub fn banks(&self, end: End, values: &Values) -> Vec<i64> {
+        let mut banks = values.banks(self.buffers[end as usize]);
+        if let Some(window) =
+            self.windows.map(|both| both[end as usize]).filter(Window::shifts_on_receipt)
+        {
+            banks[window.dimension] = window.height;
+        }
+        banks
+    }
+}
+
 pub(super) struct Work {
     pub origin: Origin,
     pub strips: i64,
@@ -41,6 +56,8 @@ pub struct Wiring {
     pub(super) works: Vec<Work>,
     /// By writer, then by array, then by reader.
     pub links: Vec<Link>,
+    /// The part of each padded array that its writer keeps and sends. It has all the rows.
+    interiors: BTreeMap<ValueId, Vec<Range<i64>>>,
 }
 
 /// A task's nests, and the temporaries that they access, each with whether they write it.
@@ -48,22 +65,30 @@ struct Cut {
     nests: Range<usize>,
     strips: Strips,
     temporaries: BTreeMap<ValueId, bool>,
+    /// The arrays whose border it leaves to their readers.
+    paddings: BTreeMap<ValueId, Padding>,
 }
 
 impl Wiring {
-    /// Only the nests and the rows of `tasks` are read.
+    /// The FIFOs and the designs of `tasks` are not read.
     pub fn of(nests: Nests, tasks: &[TaskDesign], subject: &Subject) -> Result<Self, Refusal> {
         let indices = Indices::of(subject.function());
-        let cuts = cuts(&nests, tasks, &indices)?;
-        let mut wiring = Self { nests, works: Vec::new(), links: Vec::new() };
+        let mut cuts = cuts(&nests, tasks, &indices)?;
+        for at in (0..tasks.len()).filter(|&at| tasks[at].unpadded && tasks[at].rows.is_some()) {
+            cuts[at].paddings = paddings(&nests, &cuts[at], &cuts[at + 1..], &indices);
+        }
+        let interiors = cuts.iter().flat_map(|cut| cut.interiors(nests.values())).collect();
+        let mut wiring = Self { nests, works: Vec::new(), links: Vec::new(), interiors };
         for (at, (cut, task)) in cuts.iter().zip(tasks).enumerate() {
             let mut work = wiring.work(cut, task, &indices);
             for link in wiring.links.iter().filter(|link| link.to == at) {
                 let window = link.windows.map_or(Window::NONE, |[_, reading]| reading);
-                work.redirect(link.array, link.buffers[1], window);
+                work.redirect(link.array, link.buffers[1], window, &[]);
             }
             for (&array, &writes) in &cut.temporaries {
-                if writes {
+                if cut.source_of(array).is_some() {
+                    continue;
+                } else if writes {
                     wiring.share(array, at, &cuts, &mut work);
                 } else if !wiring.links.iter().any(|link| link.array == array) {
                     let buffer = wiring.own(array, cut, &mut work);
@@ -72,6 +97,7 @@ impl Wiring {
             }
             wiring.works.push(work);
         }
+        wiring.links.sort_by_key(|link| (link.from, link.array, link.to));
         Ok(wiring)
     }
 
@@ -83,12 +109,42 @@ impl Wiring {
         self.works[task].strips
     }
 
+    /// The cells of `array` that its writer keeps and sends.
+    pub(super) fn interior(&self, array: ValueId) -> Vec<Range<i64>> {
+        let whole =
+            || shape_of(self.values(), array).0.into_iter().map(|extent| 0..extent).collect();
+        self.interiors.get(&array).cloned().unwrap_or_else(whole)
+    }
+
+    /// Of the FIFO of `link`, as an array.
+    pub fn passing_shape(&self, link: &Link) -> Vec<i64> {
+        extents(&self.interior(link.array))
+    }
+
+    /// Whether any work could use the FIFO of `link` directly at that `end`. A reader cannot keep rows for its
+    /// next strip, nor add a border to them.
+    pub fn may_be_direct(&self, link: &Link, end: End) -> bool {
+        link.windows.is_some_and(|[_, read]| {
+            let has_border = || self.passing_shape(link) != shape_of(self.values(), link.array).0;
+            end == End::Writer || read.height == read.step && !has_border()
+        })
+    }
+
+    /// Of one `end` of `link`, whose task's `strip` has been given its design.
+    pub fn sweep(&self, link: &Link, end: End, strip: &Function) -> Option<Sweep> {
+        let [written, _] = link.windows.filter(|_| self.may_be_direct(link, end))?;
+        Sweep::of(strip, link.buffers[end as usize], written.dimension, end)
+    }
+
     fn work(&mut self, cut: &Cut, task: &TaskDesign, indices: &Indices) -> Work {
         let (nests, values) = (&self.nests.nests[cut.nests.clone()], &mut self.nests.frame.values);
         let strip = values.fresh(Type::Index);
         values.set_name(strip, "strip");
+        values.outer_counters.insert(strip);
         let mut nodes = Vec::new();
-        for (at, nest) in nests.iter().enumerate() {
+        let is_needed =
+            |at: usize| cut.paddings.values().all(|own| own.nest != at || own.source.is_none());
+        for (at, nest) in nests.iter().enumerate().filter(|&(at, _)| is_needed(at)) {
             nodes.extend(match &task.rows {
                 Some(rows) => {
                     restricted(nest, (rows.loops[at], rows.height), strip, indices, values)
@@ -107,10 +163,16 @@ impl Wiring {
         }
     }
 
-    /// A new local array in the place of `array`, with the rows of `window`.
-    fn buffer(&mut self, array: ValueId, window: Window, suffix: &str) -> ValueId {
+    /// A new local array in the place of `array`, of `shape` but for the rows of `window`.
+    fn buffer(
+        &mut self,
+        array: ValueId,
+        mut shape: Vec<i64>,
+        window: Window,
+        suffix: &str,
+    ) -> ValueId {
         let values = &mut self.nests.frame.values;
-        let (mut shape, element) = shape_of(values, array);
+        let (_, element) = shape_of(values, array);
         if window != Window::NONE {
             shape[window.dimension] = window.height;
         }
@@ -123,17 +185,31 @@ impl Wiring {
     /// Has `work` access a buffer of its own in the place of `array`.
     fn own(&mut self, array: ValueId, cut: &Cut, work: &mut Work) -> ValueId {
         let window = cut.strips.windows.get(&array).copied().unwrap_or(Window::NONE);
-        let buffer = self.buffer(array, window, "");
-        work.redirect(array, buffer, window);
+        let interior = self.interior(array);
+        let buffer = self.buffer(array, extents(&interior), window, "");
+        let corner: Vec<i64> = interior.iter().map(|range| range.start).collect();
+        work.redirect(array, buffer, window, &corner);
         buffer
     }
 
-    /// Gives `task`, which writes `array`, a buffer for it, and links that to each later reader.
+    /// Gives `task`, which writes `array`, a buffer for it, and links that to each later reader of the array,
+    /// or of a padded copy of it.
     fn share(&mut self, array: ValueId, task: usize, cuts: &[Cut], work: &mut Work) {
+        let cut = &cuts[task];
+        let (buffer, linked) = (self.own(array, cut, work), self.links.len());
+        let copies = cut.paddings.keys().filter(|&&copy| cut.source_of(copy) == Some(array));
+        for &sent in [&array].into_iter().chain(copies) {
+            self.link(sent, buffer, task, cuts);
+        }
+        if !cut.paddings.contains_key(&array) {
+            self.prepare(array, buffer, self.links.len() == linked, work);
+        }
+    }
+
+    /// Links the `buffer` in which `task` has `array` to each later reader.
+    fn link(&mut self, array: ValueId, buffer: ValueId, task: usize, cuts: &[Cut]) {
         let written = cuts[task].strips.windows.get(&array).copied();
-        let buffer = self.own(array, &cuts[task], work);
         let (shape, _) = shape_of(self.values(), array);
-        let linked = self.links.len();
         for (to, cut) in cuts.iter().enumerate().skip(task + 1) {
             if !cut.temporaries.contains_key(&array) {
                 continue;
@@ -144,12 +220,11 @@ impl Wiring {
                 [written, *own.unwrap_or(&Window { dimension, first: 0, step: 0, height })]
             });
             let theirs = match windows {
-                Some([_, read]) => self.buffer(array, read, "_rows"),
-                None => self.buffer(array, Window::NONE, "_fork"),
+                Some([_, read]) => self.buffer(array, shape.clone(), read, "_rows"),
+                None => self.buffer(array, shape.clone(), Window::NONE, "_fork"),
             };
             self.links.push(Link { array, from: task, to, windows, buffers: [buffer, theirs] });
         }
-        self.prepare(array, buffer, self.links.len() == linked, work);
     }
 
     /// Fills `buffer` as `array` was filled, just before the first nest that touches it. A buffer that no
@@ -206,9 +281,47 @@ impl Window {
 }
 
 impl Work {
-    fn redirect(&mut self, array: ValueId, buffer: ValueId, window: Window) {
-        self.nodes.iter_mut().for_each(|node| redirect(node, array, buffer, window, self.strip));
+    fn redirect(&mut self, array: ValueId, buffer: ValueId, window: Window, corner: &[i64]) {
+        self.nodes
+            .iter_mut()
+            .for_each(|node| redirect(node, array, buffer, (window, corner), self.strip));
     }
+}
+
+impl Cut {
+    /// What it sends in the place of `array`.
+    fn source_of(&self, array: ValueId) -> Option<ValueId> {
+        self.paddings.get(&array)?.source
+    }
+
+    /// Those of its paddings, with all the rows of each.
+    fn interiors(&self, values: &Values) -> Vec<(ValueId, Vec<Range<i64>>)> {
+        let of_padding = |(&array, padding): (&ValueId, &Padding)| {
+            let (mut interior, rows) =
+                (padding.interior.clone(), self.strips.windows[&array].dimension);
+            interior[rows] = 0..shape_of(values, array).0[rows];
+            (array, interior)
+        };
+        self.paddings.iter().map(of_padding).collect()
+    }
+}
+
+/// Of the arrays that `cut` writes and the `later` ones read.
+fn paddings(
+    nests: &Nests,
+    cut: &Cut,
+    later: &[Cut],
+    indices: &Indices,
+) -> BTreeMap<ValueId, Padding> {
+    let is_own = |array: ValueId| cut.temporaries.get(&array) == Some(&true);
+    let is_read =
+        |array: ValueId| later.iter().any(|reader| reader.temporaries.contains_key(&array));
+    let sent = cut.temporaries.keys().copied().filter(|&array| is_own(array) && is_read(array));
+    let own = &nests.nests[cut.nests.clone()];
+    sent.filter_map(|array| {
+        Some((array, Padding::of(array, own, is_own, (nests.values(), indices))?))
+    })
+    .collect()
 }
 
 fn cuts(nests: &Nests, tasks: &[TaskDesign], indices: &Indices) -> Result<Vec<Cut>, Refusal> {
@@ -233,7 +346,12 @@ fn cuts(nests: &Nests, tasks: &[TaskDesign], indices: &Indices) -> Result<Vec<Cu
         }
         let strips = task.rows.as_ref().map(|rows| Strips::of(own, rows, indices)).transpose()?;
         let strips = strips.unwrap_or_else(Strips::whole);
-        cuts.push(Cut { nests: first..first + task.nests, strips, temporaries });
+        cuts.push(Cut {
+            nests: first..first + task.nests,
+            strips,
+            temporaries,
+            paddings: BTreeMap::new(),
+        });
     }
     Ok(cuts)
 }

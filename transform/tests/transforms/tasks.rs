@@ -4,23 +4,29 @@
 use std::fmt::Write;
 
 use nestfuse_mlir::Source;
-use nestfuse_program::Indices;
+use nestfuse_program::{Function, Indices};
 use nestfuse_transform::{
-    Cause, Dataflow, Design, FifoDesign, Nests, Rows, Strips, Subject, TaskDesign, Wiring, apply,
+    Cause, Dataflow, Design, End, FifoDesign, Link, Nests, Rows, Strips, Subject, Sweep,
+    TaskDesign, Wiring, apply,
 };
 use nestfuse_verify::Verdict;
 
 use crate::{
     choices::Choices,
-    designer::{self, Transform},
+    designer::{
+        self,
+        Transform::{self, Fuse, Partition, Pipeline, TileSums},
+    },
     edits::edited,
     program::{Outcome, Program},
     stages, wild,
 };
 
-const CASES: u64 = 30;
+const CASES: u64 = 60;
 /// How many loops are tried as the rows of a task.
 const ROW_ATTEMPTS: usize = 12;
+/// How many lanes are tried for a FIFO with direct ends.
+const LANE_ATTEMPTS: usize = 12;
 
 #[derive(Clone)]
 struct Plane {
@@ -34,7 +40,7 @@ impl Plane {
     }
 }
 
-/// Layers as networks have them: padded, strided, transposed, upscaled, and joined by skips.
+/// Layers as networks have them: padded, strided, pointwise, transposed, upscaled, and joined by skips.
 struct Layers<'a> {
     choices: &'a mut Choices,
     text: String,
@@ -95,7 +101,7 @@ impl Layers<'_> {
         let back = if self.choices.percent(20) { self.choices.below(self.planes.len()) } else { 0 };
         let source = self.planes[self.planes.len() - 1 - back].clone();
         let (shape @ [rows, columns], cell) = (source.shape, source.at("%i, %j"));
-        match self.choices.below(8) {
+        match self.choices.below(11) {
             0 => {
                 let target = self.plane(shape, false);
                 self.join(&source, &target);
@@ -113,8 +119,27 @@ impl Layers<'_> {
                 let target = self.plane([above + rows + below, columns + 2], true);
                 self.copy(shape, cell, target.at(&format!("%i + {above}, %j + 1")));
             }
+            5 => {
+                let target = self.plane([rows + 1, columns + 3], true);
+                let body =
+                    format!("%0 = affine.load {cell}\n%1 = arith.negf %0 : f32\naffine.store %1,");
+                self.nest(shape, &format!("{body} {}", target.at("%i + 1, %j + 2")));
+            }
+            6 | 7 => self.pointwise(&source),
             _ => self.window(&source),
         }
+    }
+
+    /// Each cell of a row is made from all of the source's.
+    fn pointwise(&mut self, source: &Plane) {
+        let [rows, columns] = source.shape;
+        let shape = [rows, self.choices.pick(&[4, 6, 8])];
+        let target = self.plane(shape, true);
+        let (tap, sum) = (source.at("%i, %u"), target.at("%i, %j"));
+        let step = format!(
+            "%0 = affine.load {tap}\n%1 = affine.load {sum}\n%2 = arith.subf %0, %1 : f32\naffine.store %2, {sum}"
+        );
+        self.nest(shape, &format!("affine.for %u = 0 to {columns} {{\n{step}\n}}"));
     }
 
     /// Rows that lie outside the source are skipped.
@@ -150,60 +175,87 @@ fn random_cuts(nests: &Nests, subject: &Subject, choices: &mut Choices) -> Vec<T
             height: choices.pick(&[1, 1, 2, 3]),
         });
         let rows = offered.find(|rows| Strips::of(own, rows, &indices).is_ok());
-        TaskDesign { nests: own.len(), rows, ..TaskDesign::default() }
+        TaskDesign {
+            nests: own.len(),
+            rows,
+            unpadded: choices.percent(70),
+            ..TaskDesign::default()
+        }
     };
     starts.windows(2).map(task).collect()
 }
 
-fn random_dataflow(subject: &Subject, choices: &mut Choices) -> Option<Dataflow> {
-    let forks = if choices.percent(50) { vec![0] } else { Vec::new() };
+fn random_dataflow(
+    subject: &Subject,
+    foci: &[Transform],
+    choices: &mut Choices,
+) -> Option<Dataflow> {
+    let forks = if choices.percent(75) { vec![0] } else { Vec::new() };
     let nests = Nests::of(subject, &forks).ok()?;
     let mut tasks = random_cuts(&nests, subject, choices);
     let wiring = Wiring::of(nests, &tasks, subject).ok()?;
+    let mut strips = Vec::new();
     for (at, task) in tasks.iter_mut().enumerate() {
-        let focus = choices.pick(&[Transform::Pipeline, Transform::Fuse, Transform::Partition]);
-        let design = designer::design(&wiring.subject(at, subject), focus, choices);
-        task.design = design.filter(|_| choices.percent(60)).unwrap_or_default();
+        let focus = choices.pick(foci);
+        let strip = wiring.subject(at, subject);
+        let design = designer::design(&strip, focus, choices);
+        task.design = design.filter(|_| choices.percent(70)).unwrap_or_default();
+        strips.push(apply(&strip, &task.design).unwrap());
     }
     for link in &wiring.links {
-        let Some([written, _]) = link.windows else { continue };
-        let shape = wiring.values()[link.array].as_memref()?.static_shape()?;
-        let mut lanes = vec![1; shape.len()];
-        for (at, extent) in shape.into_iter().enumerate().filter(|&(at, _)| at != written.dimension)
-        {
-            let divisors: Vec<i64> = (1..=extent).filter(|lanes| extent % lanes == 0).collect();
-            lanes[at] = choices.pick(&divisors);
-        }
-        tasks[link.from].fifos.push(FifoDesign { lanes, depth: choices.pick(&[1, 2, 5]) });
+        tasks[link.from].fifos.extend(random_fifo(&wiring, link, &strips, choices));
     }
     Some(Dataflow { forks, tasks })
 }
 
+fn random_fifo(
+    wiring: &Wiring,
+    link: &Link,
+    strips: &[Function],
+    choices: &mut Choices,
+) -> Option<FifoDesign> {
+    let (rows, shape) = (link.windows?[0].dimension, wiring.passing_shape(link));
+    let sweeps = [(link.from, End::Writer), (link.to, End::Reader)]
+        .map(|(task, end)| wiring.sweep(link, end, &strips[task]).filter(|_| choices.percent(80)));
+    let mut fifo = FifoDesign { depth: choices.pick(&[1, 2, 5]), ..FifoDesign::default() };
+    for _ in 0..LANE_ATTEMPTS {
+        let lanes =
+            |(at, &extent): (usize, &i64)| if at == rows { 1 } else { choices.within(1, extent) };
+        fifo.lanes = shape.iter().enumerate().map(lanes).collect();
+        if Sweep::common_order(sweeps.iter().flatten(), &fifo.lanes).is_some() {
+            [fifo.direct_write, fifo.direct_read] = sweeps.map(|sweep| sweep.is_some());
+            break;
+        }
+    }
+    Some(fifo)
+}
+
 /// A design whose FIFOs are deepened until it is not refused for a deadlock.
-fn random_design(subject: &Subject, choices: &mut Choices) -> Option<Design> {
+fn random_design(subject: &Subject, foci: &[Transform], choices: &mut Choices) -> Option<Design> {
     let mut design =
-        Design { dataflow: Some(random_dataflow(subject, choices)?), ..Design::default() };
+        Design { dataflow: Some(random_dataflow(subject, foci, choices)?), ..Design::default() };
     while let Err(refusal) = apply(subject, &design) {
         let tasks = design.dataflow.iter_mut().flat_map(|dataflow| &mut dataflow.tasks);
         tasks.flat_map(|task| &mut task.fifos).for_each(|fifo| fifo.depth *= 2);
-        matches!(refusal.cause, Cause::Deadlock(_)).then_some(())?;
+        if matches!(refusal.cause, Cause::NotInTask) {
+            return None;
+        }
+        assert!(matches!(refusal.cause, Cause::Deadlock(_)), "{}", refusal.cause);
     }
     Some(design)
 }
 
-/// Gives the share of the programs that took tasks.
-fn check(generate: fn(&mut Choices) -> String) -> f64 {
+/// Each strip's design has one of `foci`. Gives the designs of the programs that took tasks, and how many programs there were.
+fn check(generate: fn(&mut Choices) -> String, foci: &[Transform]) -> (Vec<Dataflow>, usize) {
     let cases = std::env::var("NESTFUSE_TASK_CASES").map_or(CASES, |cases| cases.parse().unwrap());
-    let has_tasks = |&seed: &u64| {
+    let tasks = |seed: u64| {
         let choices = &mut Choices::seeded(seed);
         let text = generate(choices);
         let program = Program { source: Source::text("random", &text), ..Program::default() };
-        let Some(design) = program.with_subject(|subject| random_design(subject, choices)) else {
-            return false;
-        };
-        for design in [edited(&design, choices), design] {
-            if let Outcome::Applied { finding, .. } = program.apply(&design) {
-                let design = serde_json::to_string(&design).unwrap();
+        let design = program.with_subject(|subject| random_design(subject, foci, choices))?;
+        for design in [&edited(&design, choices), &design] {
+            if let Outcome::Applied { finding, .. } = program.apply(design) {
+                let design = serde_json::to_string(design).unwrap();
                 assert_eq!(
                     finding.verdict,
                     Verdict::Proved,
@@ -211,17 +263,26 @@ fn check(generate: fn(&mut Choices) -> String) -> f64 {
                 );
             }
         }
-        true
+        design.dataflow
     };
-    (0..cases).filter(has_tasks).count() as f64 / cases as f64
+    ((0..cases).filter_map(tasks).collect(), cases as usize)
 }
 
 #[test]
 fn layers_keep_their_results_as_tasks() {
-    assert!(check(Layers::program) > 0.6);
+    let (designs, cases) =
+        check(Layers::program, &[Pipeline, Fuse, Partition, TileSums, TileSums, TileSums]);
+    assert!(5 * designs.len() > 4 * cases, "only {} took tasks", designs.len());
+    let fifos = || designs.iter().flat_map(|design| &design.tasks).flat_map(|task| &task.fifos);
+    for direct in [[true, true], [true, false], [false, true], [false, false]] {
+        let count = fifos().filter(|fifo| [fifo.direct_write, fifo.direct_read] == direct).count();
+        assert!(20 * count > cases, "only {count} FIFOs are {direct:?}");
+    }
 }
 
 #[test]
 fn other_programs_keep_their_results_as_tasks() {
-    assert!(check(stages::program) + check(wild::program) > 0.1);
+    let [(stages, cases), (wild, _)] = [stages::program, wild::program]
+        .map(|generate| check(generate, &[Pipeline, Fuse, Partition]));
+    assert!(10 * (stages.len() + wild.len()) > cases);
 }
