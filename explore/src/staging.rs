@@ -25,8 +25,8 @@ const BLOCK_RAM_BITS: f64 = 18.0 * 1024.0;
 const MEMORY_SHARES: [f64; 2] = [0.5, 0.125];
 /// Smaller tiles start to overlap sooner, and leave room for more banks.
 const SHRINKING: [f64; 3] = [1.0, 0.25, 1.0 / 16.0];
-/// The shares of the part that kernels are given, until the code around them fits too.
-const UNIT_SHARES: [f64; 3] = [1.0, 0.85, 0.5];
+/// The shares of the part that kernels are given in turn, less what the code around them took, until all fits.
+const UNIT_SHARES: [f64; 4] = [1.0, 1.0, 0.85, 0.5];
 /// The share of its block RAM that a kernel is given. It does not see that some of its buffers are doubled.
 const KERNEL_MEMORY: f64 = 0.75;
 /// The bits of a beat that are tried.
@@ -148,13 +148,32 @@ impl<'a, 'calls> Stager<'a, 'calls> {
                 tilings.push(tiles);
             }
         }
-        let mut best: Option<Finalist> = None;
+        tilings.iter().fold(None, |best, tiles| self.fit(distributed, &works, tiles, best))
+    }
+
+    /// The better of `best` and a design with these tiles. That gets less of the part for as long as it does not
+    /// fit, and could still win.
+    fn fit(
+        &self,
+        distributed: bool,
+        works: &[Work],
+        tiles: &[Vec<i64>],
+        mut best: Option<Finalist>,
+    ) -> Option<Finalist> {
+        let mut around = Resources::default();
         for share in UNIT_SHARES {
-            let designs =
-                tilings.iter().filter_map(|tiles| self.complete(distributed, &works, tiles, share));
-            best = best.into_iter().chain(designs).reduce(better);
-            best.as_ref()?;
-            if best.as_ref().is_some_and(|best| !best.rank.overflows) {
+            let allowance = (self.ceiling * share - around).max(Resources::default());
+            let Some((made, kernels)) = self.complete(distributed, works, tiles, allowance) else {
+                break;
+            };
+            let Resources { logic, dsp, .. } = self.budget.taken(&made.appraisal) - kernels;
+            around = around.max(Resources { logic, dsp, ..Resources::default() });
+            let is_beaten = best.as_ref().is_some_and(|best| {
+                !best.rank.overflows && best.appraisal.cycles() <= made.appraisal.cycles()
+            });
+            let is_settled = is_beaten || !made.rank.overflows;
+            best = best.into_iter().chain([made]).reduce(better);
+            if is_settled {
                 break;
             }
         }
@@ -183,26 +202,30 @@ impl<'a, 'calls> Stager<'a, 'calls> {
     }
 
     /// Explores each kernel. Nests run in turn and share no unit, so each gets a share by the root of its work.
+    /// Gives the design, and what its kernels alone take.
     fn complete(
         &self,
         distributed: bool,
         works: &[Work],
         tiles: &[Vec<i64>],
-        share: f64,
-    ) -> Option<Finalist> {
+        allowance: Resources,
+    ) -> Option<(Finalist, Resources)> {
         let (function, remarks) = self.subject.unfused(distributed).ok()?;
         let roots: f64 = works.iter().map(|work| work.steps.sqrt()).sum();
         let (mut staging, mut account) = (Vec::new(), Account::remarking(remarks.to_vec()));
+        let mut kernels = Resources::default();
         for (work, tile) in works.iter().zip(tiles) {
             let tiled = work.shape.tiled(function, tile).ok()?;
-            let kernel = self.kernel(&tiled, share * work.steps.sqrt() / roots)?;
+            let Finalist { candidate: kernel, appraisal, .. } =
+                self.kernel(&tiled, allowance * (work.steps.sqrt() / roots))?;
+            kernels = kernels + self.budget.taken(&appraisal);
             account
                 .remarks
                 .push(RemarkKind::Rewritten.at(work.shape.origin, wording(&tiled, tile)));
             account.remarks.extend(kernel.account.remarks);
             staging.push(Staging {
                 nest: work.nest,
-                rows: work.shape.has_rows(),
+                recast: work.shape.is_recast,
                 tile: tile.clone(),
                 beat: 0,
                 kernel: kernel.design,
@@ -213,21 +236,19 @@ impl<'a, 'calls> Stager<'a, 'calls> {
             self.finalist(Design { distributed, staging, ..Design::default() }, account.clone())
                 .ok()
         };
-        BEATS.into_iter().filter_map(with_beat).reduce(better)
+        Some((BEATS.into_iter().filter_map(with_beat).reduce(better)?, kernels))
     }
 
-    fn kernel(&self, tiled: &TiledNest, share: f64) -> Option<Candidate> {
+    fn kernel(&self, tiled: &TiledNest, allowance: Resources) -> Option<Finalist> {
         let Rewrites { caps, partition, .. } = self.explorer.rewrites;
-        let Resources { logic, dsp, bram, uram, .. } = self.ceiling * share;
+        let Resources { logic, dsp, bram, uram, .. } = allowance;
         let [max_lut, max_dsp, max_bram, max_uram] =
             [logic, dsp, bram * KERNEL_MEMORY, uram].map(|amount| Some(amount as u32));
         let caps = ResourceCaps { max_lut, max_dsp, max_bram, max_uram, ..caps };
         let rewrites = Rewrites { caps, partition_arguments: partition, ..self.explorer.rewrites };
         let calls = Calls::default();
         let subject = tiled.kernel_subject(self.subject, &calls);
-        Some(
-            Explorer { rewrites, ..self.explorer }.best(&subject, &Pins::default()).ok()?.candidate,
-        )
+        Explorer { rewrites, ..self.explorer }.best(&subject, &Pins::default()).ok()
     }
 }
 

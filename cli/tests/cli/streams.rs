@@ -316,6 +316,16 @@ fn a_product_in_dram_is_staged_near_the_floor_of_its_part() {
 }
 
 #[test]
+fn each_spelling_of_a_product_in_dram_is_near_the_floor_at_prime_sizes() {
+    let file = fixture("streams/products.c");
+    let floor = 5 * 509 * 769 * 1531 / 220;
+    for kernel in nestfuse("report --format json --interface axi --fill 100", [file]).reports(0) {
+        let cycles = kernel["after"]["cycles"].as_u64().unwrap();
+        assert!(kernel["after"]["fits"] == true && cycles < floor * 3 / 2, "{kernel}");
+    }
+}
+
+#[test]
 fn a_staged_design_keeps_its_bits_as_threads_and_is_drawn() {
     let small = edited("../examples/dram.mlir", "1024", "53");
     let flags = "--interface axi --schedule pinned.json";

@@ -406,7 +406,7 @@ impl TiledNest {
         arrays.extend(step.iter().filter_map(Node::allocation));
         step.retain(|node| node.allocation().is_none());
         let mut body: Vec<Node> =
-            arrays.iter().map(|&array| self.on_heap(Opcode::Alloc, array)).collect();
+            arrays.iter().map(|&array| on_heap(self.origin, Opcode::Alloc, array)).collect();
         let transfers = |is_store: bool, values: &mut Values| {
             let wanted =
                 moving.iter().filter(|own| if is_store { own.is_stored } else { own.is_loaded });
@@ -428,24 +428,25 @@ impl TiledNest {
             "compute",
         ));
         body.extend(transfers(true, values));
-        body.extend(arrays.iter().map(|&array| self.on_heap(Opcode::Dealloc, array)));
+        body.extend(arrays.iter().map(|&array| on_heap(self.origin, Opcode::Dealloc, array)));
         let mut affine = tile.around(body);
         affine.directives.dataflow = true;
         looping(self.origin, affine)
     }
+}
 
-    /// A processor would not take back a stack allocation at the end of each iteration.
-    fn on_heap(&self, opcode: Opcode, array: ValueId) -> Node {
-        let mut operation = Operation::new(opcode, Vec::new(), Vec::new());
-        if operation.opcode == Opcode::Alloc {
-            (operation.results, operation.effects.allocates) = (vec![array], true);
-            operation.name = "memref.alloc".to_owned();
-        } else {
-            (operation.operands, operation.effects.writes) = (vec![array], vec![0]);
-            operation.name = "memref.dealloc".to_owned();
-        }
-        Node { origin: self.origin, kind: Kind::Operation(operation) }
+/// Allocates or frees `array`. A processor would not take back a stack allocation at the end of each iteration,
+/// nor have room there for a frame.
+pub fn on_heap(origin: Origin, opcode: Opcode, array: ValueId) -> Node {
+    let mut operation = Operation::new(opcode, Vec::new(), Vec::new());
+    if operation.opcode == Opcode::Alloc {
+        (operation.results, operation.effects.allocates) = (vec![array], true);
+        operation.name = "memref.alloc".to_owned();
+    } else {
+        (operation.operands, operation.effects.writes) = (vec![array], vec![0]);
+        operation.name = "memref.dealloc".to_owned();
     }
+    Node { origin, kind: Kind::Operation(operation) }
 }
 
 fn as_task(mut nodes: Vec<Node>, name: &str) -> Vec<Node> {

@@ -16,6 +16,7 @@
 
 mod buffers;
 mod code;
+mod lanes;
 mod rows;
 mod shape;
 
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 
 pub use buffers::Buffer;
 pub use code::TiledNest;
+pub(crate) use code::on_heap;
 pub use shape::{Cut, Stageable, loop_at, loops_within};
 
 use crate::{Cause, Design, Refusal, Subject};
@@ -34,9 +36,9 @@ use crate::{Cause, Design, Refusal, Subject};
 pub struct Staging {
     /// Its outermost loop, counted from 0 through the function, after distribution.
     pub nest: usize,
-    /// Arrays of one dimension are taken to have the rows that their subscripts show.
+    /// It is first recast: arrays that are indexed by hand get their [rows](rows), and [lanes](lanes) are gathered.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub rows: bool,
+    pub recast: bool,
     /// The iterations in a tile, for each loop that can be cut, outermost first.
     pub tile: Vec<i64>,
     /// The most bits that a copy moves in a clock.
@@ -54,7 +56,7 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
     }
     // From the last, so that the numbers of the others hold.
     for staging in design.staging.iter().rev() {
-        let shape = Stageable::at(&function, subject, staging.nest, staging.rows)?;
+        let shape = Stageable::at(&function, subject, staging.nest, staging.recast)?;
         let tiled = shape.tiled(&function, &staging.tile)?;
         let calls = Calls::default();
         let kernel = crate::apply(&tiled.kernel_subject(subject, &calls), &staging.kernel)?;

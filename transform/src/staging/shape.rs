@@ -10,7 +10,7 @@ use nestfuse_program::{
     Protocol, ValueId, defined_values, free_values, walk,
 };
 
-use super::rows::Rows;
+use super::{lanes::gathered, rows::Rows};
 use crate::{Cause, Refusal, Subject};
 
 /// A loop that can be cut.
@@ -39,6 +39,7 @@ pub struct Stageable {
     pub staged: BTreeSet<ValueId>,
     /// Those of them that `body` gives more subscripts than they have dimensions.
     pub(super) rows: BTreeMap<ValueId, Rows>,
+    pub is_recast: bool,
 }
 
 /// The affine loop that has `nest` others before it.
@@ -74,16 +75,16 @@ impl Stageable {
         function: &Function,
         subject: &Subject,
         nest: usize,
-        finds_rows: bool,
+        recasts: bool,
     ) -> Result<Self, Refusal> {
         let node = loop_at(function, nest).ok_or(Cause::NoLoop(nest).at(function.origin))?;
         let (written, staged) = arrays(function, subject, node)?;
         let mut body = vec![node.clone()];
         let with_rows = |&array: &ValueId| match function.values[array].as_memref()?.shape[..] {
-            [Some(cells)] if finds_rows => Some((array, Rows::recover(&mut body, array, cells)?)),
+            [Some(cells)] if recasts => Some((array, Rows::recover(&mut body, array, cells)?)),
             _ => None,
         };
-        let rows = staged.iter().filter_map(with_rows).collect();
+        let rows: BTreeMap<ValueId, Rows> = staged.iter().filter_map(with_rows).collect();
         let mut shape = Self {
             nest,
             origin: node.origin,
@@ -93,15 +94,12 @@ impl Stageable {
             inner_sum: None,
             written,
             staged,
+            is_recast: !rows.is_empty(),
             rows,
         };
-        while shape.descend() {}
+        while shape.descend() || recasts && shape.gather() {}
         shape.find_cuts();
         Ok(shape)
-    }
-
-    pub fn has_rows(&self) -> bool {
-        !self.rows.is_empty()
     }
 
     /// Whether `node` gives the same value wherever in the nest it is run again.
@@ -126,16 +124,18 @@ impl Stageable {
         true
     }
 
+    /// Moves to the chain a lane that each part of the body has a loop for.
+    fn gather(&mut self) -> bool {
+        let lane = gathered(&self.body, &self.written).filter(|(_, lane)| as_cut(lane).is_some());
+        let Some((origin, mut lane)) = lane else { return false };
+        (self.body, self.is_recast) = (std::mem::take(&mut lane.body), true);
+        self.chain.push((origin, lane));
+        true
+    }
+
     fn find_cuts(&mut self) {
-        let mut accesses = BTreeMap::<ValueId, Vec<&Access>>::new();
-        walk(&self.body, &mut |node| {
-            if let Some(access) = node.access().filter(|own| self.written.contains(&own.array)) {
-                accesses.entry(access.array).or_default().push(access);
-            }
-        });
-        let is_lane = |counter| accesses.values().all(|all| lane_dimension(all, counter).is_some());
         for mut cut in self.chain.iter().filter_map(|(_, affine)| as_cut(affine)) {
-            cut.is_sum = !is_lane(cut.counter);
+            cut.is_sum = !is_lane(&self.body, &self.written, cut.counter);
             if !cut.is_sum || self.cuts.iter().all(|earlier| !earlier.is_sum) {
                 self.cuts.push(cut);
             }
@@ -163,6 +163,17 @@ impl Stageable {
         needed.extend(affine.carried.iter().map(|carried| carried.next));
         Some((at, as_cut(affine)?)).filter(|_| needed.iter().all(|value| !lost.contains(value)))
     }
+}
+
+/// Whether `counter` indexes each of the `written` arrays that `body` accesses, in one dimension and always alike.
+pub(super) fn is_lane(body: &[Node], written: &BTreeSet<ValueId>, counter: ValueId) -> bool {
+    let mut accesses = BTreeMap::<ValueId, Vec<&Access>>::new();
+    walk(body, &mut |node| {
+        if let Some(access) = node.access().filter(|own| written.contains(&own.array)) {
+            accesses.entry(access.array).or_default().push(access);
+        }
+    });
+    accesses.values().all(|all| lane_dimension(all, counter).is_some())
 }
 
 /// The dimension in which each of `accesses` has `counter`, and one constant, for its subscript.

@@ -36,7 +36,8 @@ fn term(counters: &[&str], choices: &mut Choices) -> String {
     )
 }
 
-/// Three loops, with a sum in memory under any order of them, or in `iter_args` between a start and a finish.
+/// Three loops, with a sum in memory under any order of them, in memory after a loop that starts it, or in
+/// `iter_args` between a start and a finish.
 pub fn program(choices: &mut Choices) -> String {
     let mut heads = COUNTERS.map(|counter| {
         format!("affine.for {counter} = {} to {}", choices.pick(&[0, 0, 1]), choices.within(3, 8))
@@ -58,6 +59,14 @@ pub fn program(choices: &mut Choices) -> String {
              %sum = {sum} iter_args(%so_far = %first) -> f32 {{ {term}\
              %next = arith.addf %so_far, %term : f32\naffine.yield %next : f32 }}\n\
              %last = arith.addf %sum, %bias : f32\naffine.store %last, %c{own} }} }}",
+            cell(&COUNTERS[..2], choices)
+        )
+    } else if choices.percent(30) {
+        let [rows, columns, sum] = heads;
+        format!(
+            "{rows} {{ {columns} {{ %first = affine.load %b{}\naffine.store %first, %c{own} }}\n\
+             {sum} {{ {columns} {{ {term}%old = affine.load %c{own}\n\
+             %new = arith.addf %old, %term : f32\naffine.store %new, %c{own} }} }} }}",
             cell(&COUNTERS[..2], choices)
         )
     } else {
@@ -88,11 +97,17 @@ fn flattened(text: &str, cells: u32) -> String {
 pub fn design(subject: &Subject, choices: &mut Choices) -> Option<Design> {
     let function = subject.function();
     let staged = |nest: usize| {
-        let rows = choices.percent(80);
-        let cuts = Stageable::at(function, subject, nest, rows).ok()?.cuts;
+        let recast = choices.percent(80);
+        let cuts = Stageable::at(function, subject, nest, recast).ok()?.cuts;
         let size = |trips: i64| trips.min(choices.pick(&[1, 2, 2, 3, 4, 100]));
         let tile = cuts.iter().map(|cut| cut.trips).map(size).collect();
-        Some(Staging { nest, rows, tile, beat: choices.pick(&[0, 64, 128]), ..Staging::default() })
+        Some(Staging {
+            nest,
+            recast,
+            tile,
+            beat: choices.pick(&[0, 64, 128]),
+            ..Staging::default()
+        })
     };
     let staging: Vec<Staging> =
         loops_within(&function.blocks[0].nodes, 0).into_iter().filter_map(staged).collect();
