@@ -99,7 +99,7 @@ options! {
     "jam" BOOL: rewrites.jam = switch,
         "Unroll and jam the loops around them (default true)";
     "tasks" BOOL: rewrites.tasks = switch,
-        "For target=vitis under fill, run nests side by side as tasks (default true)";
+        "Run as tasks the nests for Vitis under fill, or the stages of a stream for Bambu (default true)";
     "max-growth" N: rewrites.max_growth = positive::<usize>,
         "How many times as long peeling, or unrolling, may make a nest (default 32)";
     "max-depth" N: limits.depth = up_to::<MAX_DEPTH>,

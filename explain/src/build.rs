@@ -41,6 +41,7 @@ fn buffer_bytes(function: &Function) -> u64 {
     function.walk(&mut |node| {
         bytes += node
             .allocation()
+            .filter(|&array| !function.values.is_fifo(array))
             .and_then(|array| function.values[array].as_memref()?.bytes())
             .unwrap_or(0.0)
     });

@@ -55,7 +55,10 @@ impl Explorer<'_> {
     pub fn explore(&self, subject: &Subject, pins: &Pins) -> Result<Explored, Refusal> {
         let Candidate { design, mut account, .. } = match &pins.dataflow {
             Some(dataflow) => self.pinned_tasks(subject, dataflow)?,
-            None => self.with_tasks(subject, pins, self.best_with_overlap(subject, pins)?),
+            None => {
+                let best = self.with_tasks(subject, pins, self.best_with_overlap(subject, pins)?);
+                self.with_relay(subject, pins, best)?
+            }
         };
         let fences = subject.fences();
         account.remarks.retain(|remark| fences.iter().all(|fence| fence.origin != remark.origin));

@@ -16,6 +16,7 @@ pub mod order;
 mod overlap;
 mod pins;
 mod raster;
+mod relay;
 mod rewrites;
 mod scheduler;
 pub mod search;

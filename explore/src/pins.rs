@@ -35,6 +35,7 @@ pub struct Pins {
     /// It is taken whole. Without it, tasks are searched only if `fusions` is too.
     pub dataflow: Option<nestfuse_transform::Dataflow>,
     pub units: Option<nestfuse_program::UnitCounts>,
+    pub relay: Option<Vec<usize>>,
 }
 
 impl Pins {

@@ -13,6 +13,17 @@ pub fn remove_dead(nodes: &mut Vec<Node>, results: &[ValueId]) {
     sweep(nodes, &live);
 }
 
+/// A load from a stream or a FIFO takes an item out, so it stays even if nothing uses its value.
+pub fn remove_dead_but_transfers(nodes: &mut Vec<Node>, values: &Values) {
+    let is_queue = |array: ValueId| values.is_stream(array) || values.is_fifo(array);
+    let mut taken = Vec::new();
+    walk(nodes, &mut |node| match &node.kind {
+        Kind::Load { result, access } if is_queue(access.array) => taken.push(*result),
+        _ => {}
+    });
+    remove_dead(nodes, &taken);
+}
+
 /// Whether a node with no bodies of affine code must stay.
 fn is_needed(node: &Node, live: &FxHashSet<ValueId>) -> bool {
     !node.is_pure() && !matches!(node.kind, Kind::Load { .. })

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use nestfuse_program::{Indices, Node, Opcode, Profile, Sizes, Values, walk, without_unread};
+use nestfuse_program::{
+    Indices, Node, Opcode, Profile, Sizes, Values, is_relay, walk, without_unread,
+};
 use nestfuse_schedule::model::Statement;
 
 use crate::{
@@ -38,7 +40,9 @@ impl Model {
             Profile::of(nodes, indices, sizes, effort)
         };
         let reader = Reader { model: self, values, indices };
+        let is_relay = !is_vitis && is_relay(nodes, values);
         let mut analysis = match self.calibration.target {
+            _ if is_relay => bambu::analyse_relay(reader, nodes, &profile.runs),
             TargetName::Bambu => bambu::analyse(reader, nodes, &profile.runs),
             _ if crate::dataflow::has_tasks(nodes, values) => {
                 crate::dataflow::analyse(reader, nodes, sizes, effort)
@@ -58,7 +62,9 @@ impl Model {
                 analysis.terms[Term::Registers] +=
                     node.as_loop().map_or(0, |affine| affine.carried.len()) as f64;
             }
-            if let Some(array) = node.allocation().filter(|array| !returned.contains(&array)) {
+            if let Some(array) = node.allocation().filter(|array| !returned.contains(&array))
+                && !(is_relay && values.is_fifo(array))
+            {
                 self.hold(&mut analysis, array, values);
             }
         });

@@ -39,7 +39,7 @@ pub(crate) struct Reader<'a> {
 impl Model {
     /// Reports record it, so that the gate can tell a new estimate from a worse design. Raise it with
     /// each change that gives the same design other figures.
-    pub const REVISION: u32 = 3;
+    pub const REVISION: u32 = 4;
 
     pub fn new(calibration: Calibration, device: &Device) -> Self {
         Self {

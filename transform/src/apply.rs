@@ -40,6 +40,9 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
         function.blocks.clone_from(&subject.written.blocks);
         function.restore_tasks(&subject.written);
     }
+    if !design.relay.is_empty() {
+        function = crate::Relayable::of(&function)?.cut(&design.relay)?;
+    }
     unfence(&mut function, subject.fences());
     Ok(function)
 }

@@ -63,6 +63,9 @@ pub struct Design {
     /// How many float units of each kind a tool that shares them may make.
     #[serde(default)]
     pub units: nestfuse_program::UnitCounts,
+    /// The body of the function's one nest becomes a relay of tasks, by a cut after each of so many of its steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub relay: Vec<usize>,
 }
 
 /// Nests that become one.

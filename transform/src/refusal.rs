@@ -201,6 +201,15 @@ pub enum Cause {
     Deadlock(u64),
     #[error("a design has from 1 to {0} units of a kind")]
     Units(u32),
+    #[error(
+        "a relay needs one perfect nest of constant bounds, from streams to streams, which takes no number \
+         from outside, only looks tables up by its data, and ends with an output"
+    )]
+    NoRelay,
+    #[error(
+        "the cuts must rise, and lie between the body's {0} steps, where only plain numbers are live"
+    )]
+    RelayCuts(usize),
 }
 
 impl Refusal {

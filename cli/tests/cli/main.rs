@@ -28,6 +28,7 @@ mod parsers;
 mod quick;
 mod raster;
 mod readable;
+mod relay;
 mod restraint;
 mod schedule;
 mod spellings;

@@ -91,6 +91,10 @@ fn source(design: &HlsDesign, target: TargetName, types: &str) -> String {
     ];
     let units = bambu::unit_constraints(design).filter(|_| target == TargetName::Bambu);
     paragraphs.extend(units.map(|flag| format!("// For its float units, give Bambu '{flag}'.")));
+    let own_units = design.runs_freely().then_some(bambu::OWN_UNITS);
+    paragraphs.extend(
+        own_units.map(|flag| format!("// Its tasks must share no unit, so give Bambu '{flag}'.")),
+    );
     paragraphs.extend(helpers.iter().map(|helper| helper.source().to_owned()));
     for (&value, array) in &design.arrays {
         if let Role::Global { constant, .. } = array.role {
@@ -122,6 +126,7 @@ fn functions(blank: &Printer) -> (Vec<String>, Helpers) {
     let (mut printer, mut lines) = (blank.for_function(nodes, true), Vec::new());
     let pragmas = printer.interface_pragmas();
     if target == TargetName::Bambu { &mut lines } else { &mut printer.lines }.extend(pragmas);
+    lines.extend(design.runs_freely().then(|| "#pragma HLS dataflow".to_owned()));
     printer.receive_ports(nodes);
     printer.body(form, nodes);
     let head = signature.head(&design.name(), &signature.parameters);

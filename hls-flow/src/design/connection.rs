@@ -2,7 +2,7 @@
 
 use nestfuse_program::{
     Disorder, DisorderCause, Expr, Interface, Kind, Loop, Node, Operator, Origin, Protocol,
-    StreamQuery, StreamUse, ValueId,
+    StreamQuery, StreamUse, ValueId, is_relay,
 };
 use nestfuse_target::TargetName;
 
@@ -94,11 +94,13 @@ impl HlsDesign {
             self.check_layout(parameter)?;
             protocols.extend(parameter.ports().map(|port| (port, protocol)));
         }
-        self.may_have_tasks =
-            (connection.target, connection.language) == (TargetName::Vitis, Language::Cpp);
         let had_wrapper = self.signature.needs_wrapper();
         self.signature.parameters = parameters;
         self.function.values.protocols = protocols.into_iter().collect();
+        let takes_tasks = connection.target == TargetName::Vitis
+            || is_relay(&self.function.blocks[0].nodes, &self.function.values);
+        self.task_tool =
+            (takes_tasks && connection.language == Language::Cpp).then_some(connection.target);
         self.notes.extend(notes);
         self.split_banks(connection);
         if self.signature.needs_wrapper() && !had_wrapper {

@@ -33,6 +33,7 @@ use nestfuse_program::{
     Effects, Expr, FloatOp, Function, Kind, Literal, Module, Node, Opcode, Operation, Origin,
     SourceSpelling, Type, ValueId,
 };
+use nestfuse_target::TargetName;
 use rustc_hash::FxHashSet;
 use thiserror::Error;
 
@@ -121,8 +122,8 @@ pub struct HlsDesign {
     pub(crate) limits: BTreeMap<ValueId, Limit>,
     /// For each array port that a caller lays out by those: its shape at run time.
     layouts: BTreeMap<ValueId, Vec<Expr>>,
-    /// It is connected for C++ that Vitis is to take. For any other, tasks run in sequence.
-    may_have_tasks: bool,
+    /// The tool that it is connected for, if that can run its tasks side by side.
+    task_tool: Option<TargetName>,
     pub(crate) tasks: Tasks,
     /// The arrays whose banks are arrays of their own, and which of those each access names.
     pub(crate) banks: BTreeMap<ValueId, Banks>,

@@ -25,6 +25,9 @@ const DEFAULTS: [(&str, &str); 4] = [
     ("--pipelining=__float_add,__float_sub,__float_mul", "--pipelining="),
 ];
 
+/// Without it, functions share a float unit or a divider as if no two of them ran at once.
+pub(crate) const OWN_UNITS: &str = "--disable-function-proxy";
+
 pub struct Bambu;
 
 /// The flag that allows a design its float units, if it has more than one of any kind. The lone `*` holds
@@ -71,6 +74,7 @@ fn arguments(design: &HlsDesign, sources: Sources, settings: &Settings) -> Vec<S
     let defaults = DEFAULTS.iter().filter(|(_, rival)| !is_replaced(rival));
     arguments.extend(defaults.map(|(flag, _)| (*flag).to_owned()));
     arguments.extend(unit_constraints(design));
+    arguments.extend(design.runs_freely().then(|| OWN_UNITS.to_owned()));
     arguments.extend(own.iter().cloned());
     arguments
 }
@@ -212,6 +216,19 @@ fn total(log: &str, label: &str) -> Option<u64> {
     counts.reduce(|sum, count| sum + count)
 }
 
+/// The area of the tasks, if there are any. For the function that calls them, Bambu prints 2,000 a task.
+fn area_of_tasks(log: &str) -> Option<f64> {
+    let analyses = log.split("Analyzing function ").skip(1);
+    let tasks = analyses.filter(|own| own.contains("control flow loop for dataflow module"));
+    let area = |analysis: &str| {
+        let heading =
+            format!("Module binding information for function {}:", analysis.lines().next()?.trim());
+        let (_, rest) = log.split_once(&heading)?.1.split_once("Total estimated area:")?;
+        rest.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    tasks.map(area).reduce(|sum, area| Some(sum? + area?))?
+}
+
 /// The figures in Bambu's output, or the first error there or in the simulation's log.
 pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures, String> {
     let first = |text: &str, sign: &str| {
@@ -245,9 +262,13 @@ pub fn read_run(log: &str, simulation: &str, succeeded: bool) -> Result<Figures,
         cycles: Some((cycles.ok_or("it printed no simulated cycles")? / calls) as u64),
         // The top function's area takes in its callees'; its registers and DSPs do not.
         // Where a multiplexer has over 65 inputs it prints the largest double, or `inf`.
-        area: Some(all("Total estimated area").next_back().ok_or("it printed no area")?)
-            .filter(|&area| area < f64::MAX)
-            .map(|area| area as u64),
+        area: Some(
+            area_of_tasks(log)
+                .or(all("Total estimated area").next_back())
+                .ok_or("it printed no area")?,
+        )
+        .filter(|&area| area < f64::MAX)
+        .map(|area| area as u64),
         ff: total(log, "Total number of flip-flops in function"),
         dsp: total(log, "Estimated number of DSPs"),
         mhz: all("Estimated max frequency").reduce(f64::min),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use nestfuse_program::{Access, Expr, Origin, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::provision::{Provision, Server};
+use super::provision::{Provision, Queue, Server};
 use crate::{
     FloatUnit, FloatUnits, Limit, Model,
     flow::{Flow, Task},
@@ -44,6 +44,29 @@ pub struct Schedule {
     pub limit: Limit,
     /// Of each kind, the most that start in one state.
     pub units: FloatUnits,
+    /// Its last state reads or writes a stream or a FIFO.
+    pub ends_in_transfer: bool,
+}
+
+/// The FIFOs that a block reads are all read in its first state. Any other transfer has a state to itself.
+#[derive(Default)]
+struct Transfers {
+    /// Of the latest.
+    end: f64,
+    /// When the stores to memory and the float operations so far have ended. A FIFO is written after those.
+    quiet: f64,
+}
+
+impl Transfers {
+    /// When one ends, whose operands are `ready` at that time.
+    fn add(&mut self, queue: Queue, unit: Unit, ready: f64) -> f64 {
+        self.end = match (queue, unit) {
+            (Queue::Fifo, Unit::Load) => self.end.max(1.0),
+            (Queue::Fifo, _) => ready.ceil().max(self.end.max(self.quiet.ceil()) + 1.0),
+            (Queue::Stream, _) => ready.ceil().max(self.end + 1.0),
+        };
+        self.end
+    }
 }
 
 impl<'a> Block<'a> {
@@ -111,7 +134,8 @@ impl<'a> Block<'a> {
 
     /// The adders between the loop's counter and an access's address.
     fn address_adders(&self, task: &Task) -> usize {
-        let subscripts = task.access.as_ref().map_or(&[][..], |access| &access.subscripts).iter();
+        let access = task.access.as_ref().filter(|_| self.provision.queue(task).is_none());
+        let subscripts = access.map_or(&[][..], |access| &access.subscripts).iter();
         let mut inward = subscripts
             .rev()
             .enumerate()
@@ -127,6 +151,10 @@ impl<'a> Block<'a> {
         let (mut ends, mut issued): (Vec<f64>, FxHashMap<_, u32>) = Default::default();
         let chained = |start: f64, share: f64| self.model.chained(start, share);
         let (mut stalls, mut units) = (0.0, FloatUnits::default());
+        let mut transfers = Transfers::default();
+        // A block RAM is not read in a state that may wait for a transfer.
+        let waits = |task: &Task| task.unit == Unit::Load && self.provision.queue(task).is_some();
+        let first_free = f64::from(self.provision.has_fifos() && self.flow.tasks.iter().any(waits));
         for (at, task) in self.flow.tasks.iter().enumerate() {
             let inputs = task.inputs.iter().filter_map(|&input| ends.get(input).copied());
             let hazards = self.flow.hazards(at).filter(|&earlier| !self.removed[earlier]);
@@ -140,6 +168,10 @@ impl<'a> Block<'a> {
             let address = (0..self.address_adders(task)).fold(0.0, |time, _| chained(time, ADDER));
             let start =
                 inputs.chain(hazards).fold(if self.removed[at] { 0.0 } else { address }, f64::max);
+            if let Some(queue) = self.provision.queue(task) {
+                ends.push(transfers.add(queue, task.unit, chained(start, MULTIPLEXER)));
+                continue;
+            }
             // The first cycle from `cycle` on in which a unit, or a port of the task's memory, is free, and
             // how many are then in use.
             let mut issue = |mut cycle: f64| {
@@ -182,10 +214,14 @@ impl<'a> Block<'a> {
                 Unit::SquareRoot => called(if task.double { 123.0 / width } else { 26.0 }, false),
                 Unit::Library => called(12.0, false),
                 Unit::Load => {
+                    let start = start.max(first_free);
                     issue(chained(start, ADDRESS_SETUP).ceil() - 1.0).0 + 1.0 + DATA_DELAY
                 }
                 Unit::Store => issue(chained(start, DATA_DELAY).ceil() - 1.0).0 + 1.0,
             });
+            if task.unit == Unit::Store || task.unit.is_float() {
+                transfers.quiet = transfers.quiet.max(ends[at]);
+            }
         }
         let last = ends.iter().zip(&self.flow.tasks).max_by(|one, other| one.0.total_cmp(other.0));
         let (states, last) =
@@ -197,7 +233,12 @@ impl<'a> Block<'a> {
         let limit = if 2.0 * busiest >= states { limit } else { Limit::Latency(last) };
         let unrolls = self.whole && self.model.anticipation.unrolling;
         let states = if unrolls { busiest + (states - busiest) / EXPECTED_COPIES } else { states };
-        Schedule { states: stalls + states, limit, units }
+        Schedule {
+            states: stalls + states,
+            limit,
+            units,
+            ends_in_transfer: transfers.end >= states,
+        }
     }
 
     /// The cycles that the busiest array or float unit is in use.
@@ -229,7 +270,9 @@ impl<'a> Block<'a> {
                 && (0..self.step).contains(&subscript.constant)
                 && self.step.count_ones() == 1
         };
-        for (_, task, Access { array, subscripts }) in self.flow.accesses() {
+        let addressed =
+            self.flow.accesses().filter(|(_, task, _)| self.provision.queue(task).is_none());
+        for (_, task, Access { array, subscripts }) in addressed {
             let Some((column, row)) = subscripts.split_last() else { continue };
             let width = if task.local { LOCAL_POINTER } else { 1.0 };
             pointers.insert((array, &subscripts[..]), width);

@@ -3,8 +3,10 @@
 mod block;
 mod merge;
 mod provision;
+mod relay;
 
 pub use merge::merged;
+pub use relay::analyse_relay;
 
 use std::cell::RefCell;
 
@@ -34,8 +36,10 @@ pub fn analyse(reader: Reader, nodes: &[Node], runs: &BodyRuns) -> Analysis {
     let provision = Provision::of(nodes, reader.values);
     let mut analysis = Analysis::default();
     analysis.terms[Term::LocalArrays] = provision.further_memories(reader.values) as f64;
+    let slowest =
+        provision.has_fifos().then(|| relay::with_guards_holding(nodes, runs, runs.times));
     let mut walker = Walker { reader, provision, analysis };
-    walker.sequence(nodes, runs, None, 0.0);
+    walker.sequence(nodes, slowest.as_ref().unwrap_or(runs), None, 0.0);
     walker.analysis
 }
 
@@ -65,8 +69,8 @@ impl Walker<'_> {
             let steps = Steps::of(*nodes, self.reader.values, self.reader.indices);
             let origin = around.map_or(Origin::default(), |node| node.origin);
             let affine = around.and_then(Node::as_loop);
-            let ends_loop =
-                entries > 0.0 && blocks.last().is_some_and(|last| std::ptr::eq(*last, *nodes));
+            let is_last = blocks.last().is_some_and(|last| std::ptr::eq(*last, *nodes));
+            let ends_loop = entries > 0.0 && is_last;
             let flow = Flow::of(
                 &steps.within(origin, affine).handing_on(origin, affine.filter(|_| ends_loop)),
             );
@@ -82,7 +86,9 @@ impl Walker<'_> {
                 step,
                 entries > 0.0 && blocks.len() == 1,
             );
-            let Schedule { states, limit, units } = block.schedule();
+            let Schedule { states, limit, units, ends_in_transfer } = block.schedule();
+            // A state that may wait for a transfer cannot also test a condition.
+            let states = states + f64::from(ends_in_transfer && (ends_loop || !is_last));
             let terms = &mut self.analysis.terms;
             terms[Term::AddressAdders] += block.all_address_adders();
             if states > longest.0 {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{FixedBanks, Node, UnitCounts, UnitKind, ValueId, Values};
+use nestfuse_program::{FixedBanks, Node, UnitCounts, UnitKind, ValueId, Values, walk};
 
 use crate::{flow::Task, unit::Unit};
 
@@ -21,6 +21,14 @@ pub struct Provision {
     units: UnitCounts,
     fixed: FixedBanks,
     banks: BTreeMap<ValueId, Vec<i64>>,
+    queues: BTreeMap<ValueId, Queue>,
+}
+
+/// An array with no addresses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    Stream,
+    Fifo,
 }
 
 impl Provision {
@@ -28,7 +36,21 @@ impl Provision {
         let fixed =
             if values.builds.is_empty() { FixedBanks::default() } else { FixedBanks::of(nodes) };
         let banks = values.builds.keys().map(|&array| (array, fixed.granted(array, values)));
-        Self { units: values.units.clone(), banks: banks.collect(), fixed }
+        let mut queues = BTreeMap::new();
+        walk(nodes, &mut |node| match node.access().map(|access| access.array) {
+            Some(array) if values.is_stream(array) => _ = queues.insert(array, Queue::Stream),
+            Some(array) if values.is_fifo(array) => _ = queues.insert(array, Queue::Fifo),
+            _ => {}
+        });
+        Self { units: values.units.clone(), banks: banks.collect(), fixed, queues }
+    }
+
+    pub fn queue(&self, task: &Task) -> Option<Queue> {
+        self.queues.get(&task.access.as_ref()?.array).copied()
+    }
+
+    pub fn has_fifos(&self) -> bool {
+        self.queues.values().any(|&queue| queue == Queue::Fifo)
     }
 
     pub fn server(&self, task: &Task) -> Server {

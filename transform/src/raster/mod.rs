@@ -53,6 +53,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Cause, Design, Refusal, SiteId, Subject};
 use build::Order;
 use corners::with_corners_in_loops;
+pub(crate) use maker::Maker;
 pub use obstacle::Obstacle;
 pub use proposals::{Proposal, proposals};
 use survey::survey;

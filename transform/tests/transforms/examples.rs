@@ -123,7 +123,7 @@ files! {
     overlap_test distribute fuse parallel simplify unroll_taps windows replicate contract peel
     unroll_borders hoist loads_first unroll jam tile partition share_buffers flatten pipeline narrow
     raster streams
-    tasks skew steps units
+    tasks skew steps units relay
     stage
 }
 

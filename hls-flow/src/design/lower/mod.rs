@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nestfuse_program::{
     Access, ArrayBuild, Atom, Block, Branch, Carried, Condition, Expr, Function, Kind, Literal,
-    Loop, Merge, Module, Node, Origin, Type, ValueId, Values, remove_dead, walk,
+    Loop, Merge, Module, Node, Origin, Type, ValueId, Values, remove_dead_but_transfers,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -114,20 +114,6 @@ pub fn lower(
     HlsDesign { has_sizes, limits, layouts, ..design }.named(module, top, &all_passed)
 }
 
-/// A load from a stream or a FIFO takes an item out, so it stays even if nothing uses its value.
-pub fn remove_dead_but_transfers(nodes: &mut Vec<Node>, values: &Values) {
-    let is_queue = |array: &ValueId| {
-        values.protocols.get(array).is_some_and(|protocol| protocol.rate().is_some())
-            || values.channels.get(array).is_some_and(|channel| !channel.is_ping_pong)
-    };
-    let mut taken = Vec::new();
-    walk(nodes, &mut |node| match &node.kind {
-        Kind::Load { result, access } if is_queue(&access.array) => taken.push(*result),
-        _ => {}
-    });
-    remove_dead(nodes, &taken);
-}
-
 impl Lowering<'_> {
     /// The ports of the shared globals that are used, in the module's order.
     fn global_ports(&self) -> Vec<ValueId> {
@@ -206,7 +192,7 @@ impl Lowering<'_> {
             has_sizes: false,
             banks: BTreeMap::new(),
             fixed_banks: Default::default(),
-            may_have_tasks: false,
+            task_tool: None,
             tasks: Default::default(),
             notes: Vec::new(),
             never_overflows,

@@ -5,11 +5,12 @@
 
 use nestfuse_program::{
     Access, Kind, Node, Opcode, Operation, Origin, TaskName, Type, ValueId, free_values,
+    remove_dead_but_transfers,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Form, Procedure};
-use crate::design::{Array, HlsDesign, Role, Unsupported, lower::remove_dead_but_transfers};
+use crate::design::{Array, HlsDesign, Role, Unsupported};
 
 type Result<T> = std::result::Result<T, Unsupported>;
 

@@ -10,6 +10,7 @@ mod sharing;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nestfuse_program::{Node, Origin, Partition, ValueId};
+use nestfuse_target::TargetName;
 
 use super::{HlsDesign, Unsupported};
 
@@ -71,7 +72,7 @@ impl HlsDesign {
     pub fn outline_tasks(&mut self) -> Result<(), Unsupported> {
         if !self.function.has_tasks() {
             return Ok(());
-        } else if self.may_have_tasks {
+        } else if self.task_tool.is_some() {
             match cut::procedures(self).and_then(|procedures| sharing::settle(self, procedures)) {
                 Ok(tasks) => self.tasks = tasks,
                 Err(refusal) if self.spelling.prototypes.contains_key(&self.function.name) => {
@@ -84,8 +85,17 @@ impl HlsDesign {
         }
         if !self.has_concurrent_tasks() {
             self.run_in_sequence();
+        } else if self.runs_freely() {
+            let note = "Bambu's tasks take frame after frame, and never raise `done`; \
+                        `--tasks=false` gives one loop, which does";
+            self.notes.push(note.to_owned());
         }
         Ok(())
+    }
+
+    /// Whether it has Bambu's tasks, which start again by themselves.
+    pub(crate) fn runs_freely(&self) -> bool {
+        self.task_tool == Some(TargetName::Bambu) && self.has_concurrent_tasks()
     }
 
     /// Whether [`Self::outline_tasks`] has made any.
