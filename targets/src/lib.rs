@@ -41,7 +41,7 @@ pub use unit::Unit;
 use nestfuse_program::Interface;
 
 impl Setting {
-    /// Without a `calibration`, the target's own is used.
+    /// The target that a search asks. Without a `calibration`, the target's own is used.
     pub fn build(
         self,
         device: &Device,
@@ -52,7 +52,7 @@ impl Setting {
             return Box::new(Points { target: self.target, leaning: None });
         }
         match Model::of(self.target, calibration, device) {
-            Some(model) => Box::new(Model { interface, ..model }),
+            Some(model) => Box::new(Model { interface, reserves_dsp_adders: true, ..model }),
             None => Box::new(cpu::Processor),
         }
     }

@@ -21,6 +21,9 @@ pub struct Model {
     pub as_written: bool,
     /// Vitis gives local arrays the banks that their pipelines need, as it does by default.
     pub infers_banks: bool,
+    /// Each float adder that Vitis should build of LUTs is counted as one of DSPs too. A search counts so, since
+    /// its design must fit whichever the tool builds.
+    pub(crate) reserves_dsp_adders: bool,
     pub(crate) operators: Operators,
     /// The cycles that it takes to do what an xc7z020 does in one cycle of the reference clock.
     pub(crate) pace: f64,
@@ -50,6 +53,7 @@ impl Model {
             unsafe_math: false,
             as_written: false,
             infers_banks: false,
+            reserves_dsp_adders: false,
             operators: Operators::of(device),
             pace: device.part.slowness() * REFERENCE_CLOCK / device.clock,
             capacity: device.part.capacity.resources(),

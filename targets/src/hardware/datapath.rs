@@ -225,9 +225,13 @@ impl Datapath<'_> {
         for (kind, [repeated, hoisted]) in self.floats {
             let units = repeated.div_ceil(interval).max(hoisted.div_ceil(prelude.max(1)));
             self.analysis.terms[Term::UnitInputs] += shared_inputs(repeated + hoisted, units);
-            self.analysis.terms[Term::SharedUnits] += f64::from(units);
             self.analysis.uses.add(kind, repeated + hoisted);
-            needed.0.insert(kind, units);
+            let spare = kind.fabric && self.model.reserves_dsp_adders;
+            let spare = spare.then_some(FloatUnit { fabric: false, ..kind });
+            for kind in spare.into_iter().chain([kind]) {
+                self.analysis.terms[Term::SharedUnits] += f64::from(units);
+                *needed.0.entry(kind).or_default() += units;
+            }
         }
         needed
     }
