@@ -1,5 +1,6 @@
 //! From checked times to loops, in the shape that the target wants.
 
+mod boxes;
 mod convert;
 
 use nestfuse_isl::{self as isl, Ast, Frame, IslError, Map, Set, Splitting};
@@ -111,17 +112,33 @@ impl Generator<'_> {
     ) -> Result<Vec<Node>, GenerateError> {
         let mut names = converter.names();
         names.pop();
-        let mut hull = bounding_box(statements, placements, &names, converter)?;
-        if !statements.iter().all(|statement| statement.is_box()) {
-            let points =
-                self.times.maps.iter().map(|map| map.clone().without_output(names.len()).range());
-            hull = hull.intersect(
-                points.reduce(Set::union).expect("a nest has a statement").simple_hull(),
-            );
-        }
-        let PerfectNest { loops, guards } = PerfectNest::over(hull, self.times, &names)?;
+        let PerfectNest { loops, guards } =
+            match PerfectNest::of_boxes(statements, placements, &names) {
+                Some(nest) => nest,
+                None => {
+                    let hull = self.hull(statements, placements, &names, converter)?;
+                    PerfectNest::over(hull, self.times, &names)?
+                }
+            };
         converter.guards = guards;
         converter.nodes(&loops, None)
+    }
+
+    fn hull(
+        &self,
+        statements: &[&Statement],
+        placements: &[Placement],
+        names: &[ValueId],
+        converter: &mut Converter,
+    ) -> Result<Set, GenerateError> {
+        let around = bounding_box(statements, placements, names, converter)?;
+        if statements.iter().all(|statement| statement.is_box()) {
+            return Ok(around);
+        }
+        let points =
+            self.times.maps.iter().map(|map| map.clone().without_output(names.len()).range());
+        Ok(around
+            .intersect(points.reduce(Set::union).expect("a nest has a statement").simple_hull()))
     }
 }
 
