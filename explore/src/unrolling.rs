@@ -193,9 +193,12 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
             let tried = variants.len();
             for factors in self.next_factors(variants[reached].choice.factors) {
                 let variant = self.variant(factors);
+                let spared =
+                    variant.as_ref().and_then(|own| self.unflattened(own, &variants[0], budget));
                 is_stunted |=
                     variant.as_ref().is_some_and(|variant| variant.choice.nodes > longest);
-                variants.extend(variant.filter(|variant| variant.choice.nodes <= longest));
+                let both = variant.into_iter().chain(spared);
+                variants.extend(both.filter(|variant| variant.choice.nodes <= longest));
             }
             let score = |variant: &usize| variants[*variant].appraisal.score();
             let affordable = (tried..variants.len()).filter(|&variant| {
@@ -211,10 +214,31 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
         Ok(Menu { variants, is_pinned: false })
     }
 
+    /// `variant` with no multipliers for its addresses, if they may be all that makes it unaffordable.
+    fn unflattened(
+        &mut self,
+        variant: &Variant<Choice>,
+        written: &Variant<Choice>,
+        budget: &Budget,
+    ) -> Option<Variant<Choice>> {
+        let affords = |appraisal: &Appraisal| budget.affords(&written.appraisal, appraisal);
+        let may_spare = self.exploration.traits.pipelines
+            && variant.appraisal.estimate.own.dsp > 0.0
+            && !affords(&variant.appraisal);
+        let lacks_only_those = || {
+            let mut spared = variant.appraisal.clone();
+            spared.estimate.own.dsp = 0.0;
+            affords(&spared)
+        };
+        let factors = Unrolling { unflattened: true, ..variant.choice.factors };
+        (may_spare && lacks_only_those()).then(|| self.variant(factors))?
+    }
+
     fn next_factors(&self, from: Unrolling) -> Vec<Unrolling> {
         let allowed = self.exploration.explorer.rewrites;
         let from = Unrolling {
             loads_first: self.exploration.traits.counts_states && allowed.forward,
+            unflattened: false,
             ..from
         };
         let [rows, columns] = unrollable_trips(self.site);
@@ -299,11 +323,13 @@ impl<'r, 'a, 'calls> Climber<'r, 'a, 'calls> {
 
 fn describe(before: &Variant<Choice>, after: &Variant<Choice>) -> String {
     let Choice { factors, banks, .. } = &after.choice;
+    let unflattened = factors.unflattened.then(|| "not flattened, to save DSPs".to_owned());
     let factors = [("jammed", factors.jam), ("unrolled", factors.unroll)]
         .into_iter()
         .filter(|&(_, factor)| factor > 1);
     let notes: Vec<String> = (factors.map(|(name, factor)| format!("{name} by {factor}")))
         .chain(banks.iter().map(|(_, banks)| format!("an array in {banks:?} banks")))
+        .chain(unflattened)
         .collect();
     format!("{}: {}", notes.join(", "), after.appraisal.change_from(&before.appraisal))
 }

@@ -148,11 +148,14 @@ pub struct Unrolling {
     /// A loop stays one, with `nestfuse.unroll`, if its iterations are a multiple of `unroll` and more than that.
     pub by_directive: bool,
     pub loads_first: bool,
+    /// Vitis is told not to flatten the innermost loops, so that it steps their addresses and multiplies none.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unflattened: bool,
 }
 
 impl Default for Unrolling {
     fn default() -> Self {
-        Self { jam: 1, unroll: 1, by_directive: false, loads_first: false }
+        Self { jam: 1, unroll: 1, by_directive: false, loads_first: false, unflattened: false }
     }
 }
 

@@ -35,6 +35,15 @@ pub(crate) fn forget_unrolling(nodes: &mut [Node]) {
     });
 }
 
+fn forbid_flattening(nodes: &mut [Node]) {
+    walk_mut(nodes, &mut |node| {
+        let is_innermost = !node.holds_loop();
+        if let (true, Kind::For(affine)) = (is_innermost, &mut node.kind) {
+            affine.directives.flatten = Some(false);
+        }
+    });
+}
+
 pub fn apply(function: &mut Function, subject: &Subject, design: &Design) -> Result<(), Refusal> {
     let mut rewriter = Rewriter::new(function, subject, design);
     rewriter.rewrite_sites(
@@ -49,7 +58,7 @@ pub fn apply(function: &mut Function, subject: &Subject, design: &Design) -> Res
 
 impl Rewriter<'_> {
     pub fn unrolled(&mut self, site: &Site, factors: Unrolling) -> Result<Vec<Node>, Refusal> {
-        let Unrolling { jam, unroll, loads_first, .. } = factors;
+        let Unrolling { jam, unroll, loads_first, unflattened, .. } = factors;
         if jam.min(unroll) < 1 || jam.saturating_mul(unroll) > MAX_COPIES {
             return Err(Cause::Factors(MAX_COPIES).at(site.node.origin));
         }
@@ -64,6 +73,9 @@ impl Rewriter<'_> {
         }
         if loads_first {
             self.loads_first(&mut nodes, known);
+        }
+        if unflattened {
+            forbid_flattening(&mut nodes);
         }
         Ok(nodes)
     }

@@ -221,6 +221,7 @@ impl Designer<'_, '_> {
                 unroll,
                 by_directive: self.choices.percent(25),
                 loads_first: self.choices.percent(30),
+                unflattened: self.choices.percent(15),
             };
             let transform =
                 if self.focus == Transform::Jam { self.focus } else { Transform::Unroll };
