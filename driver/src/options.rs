@@ -177,7 +177,7 @@ pub enum OptionError {
 impl Search {
     pub fn default_budget(self) -> usize {
         match self {
-            Self::Policy => 32,
+            Self::Policy => 64,
             Self::Greedy | Self::Random => 4096,
             Self::Exact => 50_000,
             Self::Pluto | Self::Ols | Self::None => 1,

@@ -169,11 +169,17 @@ impl Contest<'_, '_> {
         Ok(least)
     }
 
+    /// Tiles may gain where any design so far holds whole temporaries, even if the best has shrunk them.
     fn tiled_without_memory(&self, least: Option<&Candidate>) -> Vec<Finalist> {
-        let rivals = least.zip(self.winner());
-        rivals.map_or_else(Vec::new, |(least, winner)| {
-            self.exploration.tiled_without_memory(least, &self.finalists[winner])
-        })
+        let is_streamed =
+            |winner: usize| !self.finalists[winner].candidate.design.rasters.is_empty();
+        let blocks = |finalist: &Finalist| finalist.appraisal.block_rams();
+        let largest =
+            self.finalists.iter().max_by(|one, other| blocks(one).total_cmp(&blocks(other)));
+        match least.zip(largest).filter(|_| !self.winner().is_some_and(is_streamed)) {
+            Some((least, largest)) => self.exploration.tiled_without_memory(least, largest),
+            None => Vec::new(),
+        }
     }
 
     fn enter_wavefronts(&mut self) {

@@ -3,6 +3,7 @@
 mod algebra;
 mod channels;
 mod checker;
+mod contest;
 mod filling;
 mod fixtures;
 mod limits;

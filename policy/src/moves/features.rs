@@ -2,7 +2,7 @@
 //! distances of its dependences there, and what that leaves for later statements.
 
 use ndarray::Array2;
-use nestfuse_explore::search::{Move, Problem, Rule, Stage};
+use nestfuse_explore::search::{Item, Move, Problem, Rule, Stage};
 use nestfuse_schedule::{
     ByStatement, StatementId,
     lattice::Extent,
@@ -22,6 +22,8 @@ pub struct MoveFeatures {
     lookahead: Lookahead,
     /// For each statement and counter, how many of its arrays it walks across their rows.
     strided: ByStatement<Vec<f64>>,
+    /// The hull of boxes can be taken one at a time.
+    has_only_boxes: bool,
 }
 
 /// Keeps small ratios apart, and large ones near 1.
@@ -60,7 +62,9 @@ impl MoveFeatures {
             };
             statement.counters.iter().map(|counter| across(counter.value) as f64).collect()
         });
-        Self { lookahead: Lookahead::of(problem), strided: strided.collect() }
+        let is_box = |item: &Item| (0..item.depth).all(|at| !item.extents[0].is_cut_at(at));
+        let has_only_boxes = problem.items.iter().all(is_box);
+        Self { lookahead: Lookahead::of(problem), strided: strided.collect(), has_only_boxes }
     }
 
     /// One row for each of `moves`, which are those of `stage`.
@@ -68,7 +72,8 @@ impl MoveFeatures {
         let statement = stage.statement(problem).expect("there are moves");
         let extents = stage.extents(problem, 0);
         let situation = self.situation(problem, stage, statement, &extents);
-        let scene = Scene { features: self, problem, stage, statement, extents: &extents };
+        let hull = &Extent::hull(&extents);
+        let scene = Scene { features: self, problem, stage, statement, extents: &extents, hull };
         let placed: Vec<Option<[f64; PLACED]>> =
             moves.iter().map(|choice| Some(scene.placed(choice.rule?, &choice.next))).collect();
         let least: [f64; COMPARED] = std::array::from_fn(|at| {
@@ -134,19 +139,24 @@ struct Scene<'a> {
     statement: StatementId,
     /// Those of the statements that were placed before the move.
     extents: &'a [Extent],
+    hull: &'a Extent,
 }
 
 impl Scene<'_> {
     fn placed(&self, rule: Rule, next: &Stage) -> [f64; PLACED] {
-        let Self { features, problem, stage, statement, extents } = *self;
+        let Self { features, problem, stage, statement, extents, hull: before } = *self;
         let lookahead = &features.lookahead;
         let depth = problem.depth;
         let item = &problem.items[statement];
         let shift = next.placements[statement].shift;
         let orientation = rule.orientation;
         let own = item.extents[0].placed(&next.placements[statement]);
-        let before = Extent::hull(extents);
-        let after = Extent::hull(&next.extents(problem, 0));
+        let moved = stage.placed.iter().filter(|&at| stage.placements[at] != next.placements[at]);
+        let moved = moved.count();
+        let after = match moved == 0 && !extents.is_empty() && features.has_only_boxes {
+            true => Extent::hull(&[before.clone(), own.clone()]),
+            false => Extent::hull(&next.extents(problem, 0)),
+        };
         let room = if extents.is_empty() { 0.0 } else { before.box_points() };
         let growth = after.box_points() - room.max(own.box_points());
         let innermost = after.innermost();
@@ -156,7 +166,6 @@ impl Scene<'_> {
         let [waste, waste_and_stalls] = lookahead.after(problem, statement, orientation);
         let pushed =
             |at: usize| (shift[at] - rule.anchor[at]) as f64 / after.length(at).max(1) as f64;
-        let moved = stage.placed.iter().filter(|&at| stage.placements[at] != next.placements[at]);
         let [together, same_row, outer_distance] = self.locality(next, &after, true);
         let [reused_together, reused_in_row, _] = self.locality(next, &after, false);
         [
@@ -167,12 +176,12 @@ impl Scene<'_> {
             soft(stalls(statement) / 8.0),
             soft(growth / lookahead.largest() + waste),
             soft(stage.placed.iter().map(stalls).fold(0.0, f64::max) / 8.0),
-            overlap(&own, &before, depth),
+            overlap(&own, before, depth),
             extents.iter().map(|other| overlap(&own, other, depth)).fold(0.0, f64::max),
             soft(pushed(0)),
             soft((1..depth).map(pushed).fold(0.0, f64::max)),
             flag(rule.anchor != Vector::default()),
-            soft(moved.count() as f64 / 10.0),
+            soft(moved as f64 / 10.0),
             orientation.swaps().min(4) as f64 / 3.0,
             flag(orientation.counter(0).is_none()),
             flag(orientation.counter(depth - 1).is_none()),

@@ -9,7 +9,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 use nestfuse_explore::search::{Link, LinkId, Problem};
 use nestfuse_schedule::{
     ByStatement, StatementId,
-    placement::{Orientation, Placement, UNBOUNDED},
+    placement::{Orientation, UNBOUNDED, Vector},
 };
 
 /// How many orientations of a very deep statement are looked at.
@@ -25,6 +25,28 @@ pub struct Lookahead {
     recurrences: ByStatement<Vec<f64>>,
     known: RefCell<BTreeMap<(StatementId, Orientation), Waste>>,
     forced: RefCell<BTreeMap<(StatementId, Orientation), f64>>,
+}
+
+/// The box of a statement that faces some way.
+struct Sides {
+    least: Vector,
+    lengths: Vector,
+    points: f64,
+}
+
+impl Sides {
+    fn of(problem: &Problem, statement: StatementId, orientation: Orientation) -> Self {
+        let extent = &problem.items[statement].extents[0];
+        let mut sides = Self { least: Vector::default(), lengths: [1; _], points: 1.0 };
+        for at in 0..problem.depth {
+            if let Some(counter) = orientation.counter(at) {
+                (sides.least[at], sides.lengths[at]) =
+                    (extent.least[counter], extent.length(counter));
+                sides.points *= sides.lengths[at] as f64;
+            }
+        }
+        sides
+    }
 }
 
 fn considered(problem: &Problem, statement: StatementId) -> impl Iterator<Item = &Orientation> {
@@ -76,14 +98,14 @@ impl Lookahead {
             }
             let mut best = [f64::INFINITY; 2];
             for &theirs in considered(problem, link.target) {
-                let pair = self.pair(problem, at, orientation, theirs).max(self.before(
-                    problem,
-                    link.target,
-                    theirs,
-                ));
                 let later = self.after(problem, link.target, theirs);
                 let stalls =
                     self.recurrence(link.target, theirs.counter(problem.depth - 1)).min(1.0);
+                let forced = self.before(problem, link.target, theirs);
+                if forced + later[0] >= best[0] && forced + later[1] + stalls >= best[1] {
+                    continue;
+                }
+                let pair = self.pair(problem, at, orientation, theirs).max(forced);
                 best = [best[0].min(pair + later[0]), best[1].min(pair + later[1] + stalls)];
             }
             worst = [worst[0].max(best[0]), worst[1].max(best[1])];
@@ -96,9 +118,11 @@ impl Lookahead {
     fn before(&self, problem: &Problem, statement: StatementId, orientation: Orientation) -> f64 {
         let links = problem.items[statement].links.iter().map(|&at| (at, &problem.links[at]));
         let least = |(at, link): (LinkId, &Link)| {
-            considered(problem, link.source)
-                .map(|&theirs| self.pair(problem, at, theirs, orientation))
-                .fold(f64::INFINITY, f64::min)
+            let mut wastes = considered(problem, link.source)
+                .map(|&theirs| self.pair(problem, at, theirs, orientation));
+            // No other is looked at once one wastes nothing.
+            let lesser = |least: f64, own: f64| (own > 0.0).then_some(least.min(own));
+            wastes.try_fold(f64::INFINITY, lesser).unwrap_or(0.0)
         };
         let producers = links.filter(|(_, link)| link.orders && link.source < statement);
         *self
@@ -116,19 +140,15 @@ impl Lookahead {
         source: Orientation,
         target: Orientation,
     ) -> f64 {
-        let placed = |statement: StatementId, orientation: Orientation| {
-            problem.items[statement].extents[0]
-                .placed(&Placement { orientation, ..Placement::default() })
-        };
-        let first = placed(problem.links[link].source, source);
-        let second = placed(problem.links[link].target, target);
+        let first = Sides::of(problem, problem.links[link].source, source);
+        let second = Sides::of(problem, problem.links[link].target, target);
         let distance = problem.distance(link, source, target);
         let lag = |at: usize| match distance[at] {
-            UNBOUNDED => first.length(at),
+            UNBOUNDED => first.lengths[at],
             least => second.least[at] - first.least[at] - least,
         };
         let side =
-            |at: usize, lag: i64| first.length(at).max(lag.max(0) + second.length(at)) as f64;
+            |at: usize, lag: i64| first.lengths[at].max(lag.max(0) + second.lengths[at]) as f64;
         // It trails in every dimension up to `level`, and by one more there if that frees the rest.
         let volume = |level: usize| -> f64 {
             let tight = |at: usize| (0..at).all(|outer| lag(outer) >= 0);
@@ -139,6 +159,6 @@ impl Lookahead {
             (0..problem.depth).map(|at| side(at, trail(at))).product()
         };
         let least = (0..problem.depth).map(volume).fold(f64::INFINITY, f64::min);
-        ((least - first.box_points().max(second.box_points())) / self.largest).min(2.0)
+        ((least - first.points.max(second.points)) / self.largest).min(2.0)
     }
 }

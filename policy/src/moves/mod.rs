@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::parameters::{Layout, Parameters, log_softmax};
 
+/// The least regret of a move that is not the network's first choice.
+const DEPARTURE: f32 = 1.0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MoveSizes {
     pub first: usize,
@@ -45,11 +48,17 @@ impl MoveNetwork {
     }
 }
 
+/// Far less likely moves are not held to be far worse. So the search tries each single departure from the
+/// network's choices before it tries many together, and finds what the network is confidently wrong about.
+fn regrets(logs: Vec<f32>) -> Vec<f32> {
+    let peak = logs.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let regret = |log: f32| if log == peak { 0.0 } else { DEPARTURE + (peak - log).ln_1p() };
+    logs.into_iter().map(regret).collect()
+}
+
 impl MoveGuide for MoveNetwork {
     fn ranker<'a>(&'a self, problem: &'a Problem) -> Ranker<'a> {
         let features = MoveFeatures::of(problem);
-        Box::new(move |stage, moves, _| {
-            self.choose(&features.rows(problem, stage, moves)).into_iter().map(|log| -log).collect()
-        })
+        Box::new(move |stage, moves, _| regrets(self.choose(&features.rows(problem, stage, moves))))
     }
 }
