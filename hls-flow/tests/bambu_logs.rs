@@ -32,6 +32,11 @@ fn callees_count_towards_dsps_and_flip_flops() {
 }
 
 #[test]
+fn the_area_of_a_relay_is_that_of_its_tasks() {
+    assert_eq!(read("relay", true).unwrap().area, Some(557 + 262 + 945 + 468));
+}
+
+#[test]
 fn a_launchers_complaint_is_not_the_cause() {
     let log = "error -> Function kernel not found in IR\nsrun: error: node1: task 0: Exited with exit code 1\n";
     assert_eq!(read_run(log, "", false).unwrap_err(), "error -> Function kernel not found in IR");

@@ -6,14 +6,14 @@
 use std::slice::from_ref;
 
 use nestfuse_program::{
-    Function, Indices, Node, Origin, Sizes, ValueId, Values, walk, without_unread,
+    Function, Indices, Node, Origin, Sizes, ValueId, Values, is_relay, walk, without_unread,
 };
 use nestfuse_schedule::{
     limits::costed,
     remark::{Remark, RemarkKind},
 };
 
-use crate::{Code, Model, ResourceCaps, Resources};
+use crate::{Code, Model, ResourceCaps, Resources, TargetName};
 
 #[derive(Clone, Debug)]
 pub struct Consumer {
@@ -50,8 +50,11 @@ impl Model {
         for block in &function.blocks {
             let nodes = without_unread(&block.nodes, values);
             let returned = nodes.last().map(Node::operands).unwrap_or_default();
+            // The FIFOs of Bambu's tasks are a few registers.
+            let is_relay = self.calibration.target == TargetName::Bambu && is_relay(&nodes, values);
             walk(&nodes, &mut |node| {
                 let array = node.allocation().filter(|array| !returned.contains(&array));
+                let array = array.filter(|&array| !(is_relay && values.is_fifo(array)));
                 consumers
                     .extend(array.map(|array| Consumer::array(self, node.origin, array, values)));
             });

@@ -65,6 +65,12 @@ fn a_relay_is_proved_replays_and_is_estimated_as_it_was_simulated() {
 }
 
 #[test]
+fn a_whole_frame_fits_at_six_cycles_a_pixel() {
+    let after = after("", &fixture("work/camera.mlir"));
+    assert!(after["fits"] == true && after["cycles"].as_u64() < Some(13_000_000), "{after}");
+}
+
+#[test]
 fn its_tasks_keep_their_bits_as_threads_with_three_items_between_them() {
     for file in [small("camera_clamped").path(), &fixture("streams/sharpen.c")] {
         let directory = tempdir().unwrap();
