@@ -189,6 +189,12 @@ impl Buffer {
         self.spans.iter().map(Span::size).collect()
     }
 
+    /// Whether the array cuts short the rows of some tile.
+    pub fn has_ragged_rows(&self) -> bool {
+        let last = self.spans.last().zip(self.limits.last());
+        last.is_some_and(|(span, [first, end])| (end - first) % span.size() != 0)
+    }
+
     /// Gives it its array and its place, once every access is known.
     fn settle(&mut self, shape: &Stageable, tiles: &[TileLoop], values: &mut Values) {
         let moves = |tile: &TileLoop| {
@@ -241,7 +247,7 @@ impl Buffer {
     }
 
     /// The most cells, within `beat` bits, that each iteration of a copy can move as one aligned word.
-    pub(super) fn beat_cells(&self, beat: i64, values: &Values) -> i64 {
+    pub fn beat_cells(&self, beat: i64, values: &Values) -> i64 {
         let (Some(span), Some(limits)) = (self.spans.last(), self.limits.last()) else { return 1 };
         let row = match &self.rows {
             Some(rows) => rows.strides.iter().rev().nth(1).copied(),

@@ -1,8 +1,10 @@
 //! Designs that run nests on the bus from local buffers.
 //!
 //! For a share of the block RAM, each nest's tile grows by the step that saves most traffic for the memory that
-//! it takes. Its kernel is then explored as a function of its own, within its share of the part. A few such
+//! it takes, and one more is tuned for [time](tiles). Its kernel is then explored as a function of its own, within its share of the part. A few such
 //! shares are each made into code and estimated, and compete with the best design that leaves the arrays in DRAM.
+
+mod tiles;
 
 use std::slice::from_ref;
 
@@ -17,6 +19,7 @@ use crate::{
     Account, Explorer, Pins, Rewrites, appraisal::Appraisal, budget::Budget, contest::Finalist,
     exploration::Candidate,
 };
+use tiles::{grown_tile, quickest_tile, quote};
 
 /// A larger function is not staged, since each nest is explored several times.
 const MAX_NODES: usize = 600;
@@ -31,25 +34,11 @@ const UNIT_SHARES: [f64; 4] = [1.0, 1.0, 0.85, 0.5];
 const KERNEL_MEMORY: f64 = 0.75;
 /// The bits of a beat that are tried.
 const BEATS: [i64; 3] = [8, 64, 128];
-/// For choosing sizes: the bits of a beat, and the cycles that a row of a copy and a whole copy cost beyond theirs.
-const NOMINAL_BEAT: f64 = 64.0;
-const ROW_CYCLES: f64 = 4.0;
-const COPY_CYCLES: f64 = 80.0;
-/// And the iterations that a kernel is taken to run in a clock.
-const NOMINAL_WIDTH: f64 = 32.0;
-
 /// A nest, and the iterations that it runs.
 struct Work {
     nest: usize,
     shape: Stageable,
     steps: f64,
-}
-
-/// What a tile costs.
-#[derive(Clone, Copy)]
-struct Quote {
-    cycles: f64,
-    bits: f64,
 }
 
 struct Stager<'a, 'calls> {
@@ -147,6 +136,13 @@ impl<'a, 'calls> Stager<'a, 'calls> {
             if !tilings.contains(&tiles) {
                 tilings.push(tiles);
             }
+        }
+        let tuned = |(work, tile): (&Work, &Vec<i64>)| {
+            quickest_tile(function, work, tile, bits / works.len() as f64)
+        };
+        let tiles = works.iter().zip(&tilings[0]).map(tuned).collect();
+        if self.explorer.rewrites.caps.fill.is_some() && !tilings.contains(&tiles) {
+            tilings.insert(0, tiles);
         }
         tilings.iter().fold(None, |best, tiles| self.fit(distributed, &works, tiles, best))
     }
@@ -250,69 +246,6 @@ impl<'a, 'calls> Stager<'a, 'calls> {
         let subject = tiled.kernel_subject(self.subject, &calls);
         Explorer { rewrites, ..self.explorer }.best(&subject, &Pins::default()).ok()
     }
-}
-
-/// The sizes that are tried for a loop, from 1 up: each about twice the last, and a divisor if one is near.
-fn sizes(trips: i64) -> Vec<i64> {
-    let size = |halvings: u32| {
-        let even = ((trips - 1) >> halvings) + 1;
-        let near = (0..=(even / 4).min(512)).flat_map(|offset| [even - offset, even + offset]);
-        near.into_iter().find(|size| trips % size == 0).unwrap_or(even)
-    };
-    let mut sizes: Vec<i64> = (0..=trips.ilog2() + 1).rev().map(size).collect();
-    sizes.dedup();
-    sizes
-}
-
-fn grown_tile(function: &Function, work: &Work, bits: f64) -> Vec<i64> {
-    let ladders: Vec<Vec<i64>> = work.shape.cuts.iter().map(|cut| sizes(cut.trips)).collect();
-    let mut tile = vec![1; ladders.len()];
-    while let Some(now) = quote(function, work, &tile) {
-        let step = |(at, ladder): (usize, &Vec<i64>)| {
-            let mut grown = tile.clone();
-            grown[at] = *ladder.iter().find(|&&size| size > tile[at])?;
-            let then =
-                quote(function, work, &grown).filter(|then| then.bits <= bits.max(now.bits))?;
-            Some(((now.cycles - then.cycles) / (then.bits - now.bits).max(1.0), grown))
-        };
-        match ladders
-            .iter()
-            .enumerate()
-            .filter_map(step)
-            .max_by(|one, other| one.0.total_cmp(&other.0))
-        {
-            Some((_, grown)) => tile = grown,
-            None => break,
-        }
-    }
-    tile
-}
-
-/// The cycles of all copies and of the iterations that the last tiles waste, and the bits of the buffers.
-fn quote(function: &Function, work: &Work, tile: &[i64]) -> Option<Quote> {
-    let tiled = work.shape.tiled(function, tile).ok()?;
-    let (counts, values) = (tiled.counts(), &tiled.kernel.values);
-    let pairs = work.shape.cuts.iter().zip(tile);
-    let padding: f64 = pairs
-        .map(|(cut, &size)| ((cut.trips + size - 1) / size * size) as f64 / cut.trips as f64)
-        .product();
-    let sums = tiled.sums.iter().filter_map(|&array| values[array].as_memref()?.bytes());
-    let mut quote = Quote {
-        cycles: (padding - 1.0) * work.steps / NOMINAL_WIDTH,
-        bits: 8.0 * sums.sum::<f64>(),
-    };
-    for buffer in &tiled.buffers {
-        let shape = buffer.shape();
-        let cells: f64 = shape.iter().map(|&size| size as f64).product();
-        let bits = cells * f64::from(buffer.element(values).bits()?);
-        let rows = cells / shape.last().map_or(1.0, |&size| size as f64);
-        let runs: f64 = counts[..buffer.level].iter().map(|&count| count as f64).product();
-        let copies = f64::from(u8::from(buffer.is_loaded) + u8::from(buffer.is_stored));
-        let is_ping_pong = buffer.level > 0 && buffer.level == counts.len();
-        quote.cycles += runs * copies * (bits / NOMINAL_BEAT + rows * ROW_CYCLES + COPY_CYCLES);
-        quote.bits += if is_ping_pong { 2.0 * copies * bits } else { bits };
-    }
-    Some(quote)
 }
 
 fn wording(tiled: &TiledNest, tile: &[i64]) -> String {
