@@ -72,9 +72,10 @@ fn a_whole_frame_fits_at_six_cycles_a_pixel() {
 
 #[test]
 fn its_tasks_keep_their_bits_as_threads_with_three_items_between_them() {
-    for file in [small("camera_clamped").path(), &fixture("streams/sharpen.c")] {
+    for name in ["signs", "sharpen"] {
+        let file = fixture(&format!("streams/{name}.c"));
         let directory = tempdir().unwrap();
-        nestfuse(&format!("compile {FLAGS} -o"), [directory.path(), file]).succeeds();
+        nestfuse(&format!("compile {FLAGS} -o"), [directory.path(), &file]).succeeds();
         let script = format!(
             "grep -q '^#pragma HLS dataflow' *.cpp; grep -q disable-function-proxy *.sh
              g++ {SANITISE} -DNF_THREADS -pthread -I . *.cpp; ./a.out"
@@ -97,4 +98,14 @@ fn real_bambu_runs_a_relay_as_estimated() {
     let (file, cache) = (fixture("streams/sharpen.c"), tempdir().unwrap());
     let real = after(&format!("--tool bambu --cache {}", cache.path().display()), &file);
     assert!(is_near(&after("", &file), real["cycles"].as_f64().unwrap()), "{real}");
+}
+
+/// At this rate, a cut falls on a number that is 0 or -1.
+#[test]
+#[ignore = "needs Bambu"]
+fn real_bambu_keeps_the_sign_of_a_number_in_a_fifo() {
+    let directory = tempdir().unwrap();
+    let words = format!("compile {FLAGS} --rate 2 -o");
+    nestfuse(&words, [directory.path(), small("camera").path()]).succeeds();
+    assert!(shell("./camera_bambu.sh", directory.path()).succeeds().contains("Total cycles"));
 }

@@ -37,9 +37,10 @@ pub fn unsigned_values(design: &HlsDesign, signature: &Signature) -> FxHashSet<V
     let is_unsigned = |&value: &ValueId| {
         let element = values[value].as_memref().map_or(&values[value], |array| &array.element);
         let root = signs.root(value);
+        // An integer passes through a FIFO of Bambu's with its top bit flipped.
+        let is_forced = design.runs_freely() && design.tasks.fifos.contains_key(&value);
         matches!(element, Type::Integer(2..))
-            && classes.contains(&(root, true))
-            && !classes.contains(&(root, false))
+            && (is_forced || classes.contains(&(root, true)) && !classes.contains(&(root, false)))
     };
     (0..values.end().0).map(ValueId).filter(is_unsigned).collect()
 }

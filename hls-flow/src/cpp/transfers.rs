@@ -9,7 +9,7 @@ use super::{
     body::{Held, Printer},
     term::Term,
 };
-use crate::design::{Parameter, Stream};
+use crate::design::{Parameter, Stream, storage_bits};
 
 /// An access to a stream whose beats are packed.
 struct Slot {
@@ -64,9 +64,12 @@ impl<'a> Printer<'a> {
                 self.used.contains(&result).then(|| element.unpacked(&beat, &low_bit))
             }
             None => {
-                let cell = match self.queue(access) {
-                    Some(queue) => format!("{queue}.read()"),
-                    None => self.cell(access),
+                let cell = match (self.queue(access), self.flipped_bit(access.array)) {
+                    (Some(queue), Some(bit)) => {
+                        format!("{}({queue}.read() ^ {bit})", element.name())
+                    }
+                    (Some(queue), None) => format!("{queue}.read()"),
+                    (None, _) => self.cell(access),
                 };
                 if !self.used.contains(&result) {
                     return self.line(format!("(void){cell};"));
@@ -91,11 +94,25 @@ impl<'a> Printer<'a> {
                 self.line(guard + &sending);
             }
         } else if let Some(queue) = self.queue(access) {
-            self.line(format!("{queue}.write({});", element.value(&term).text));
+            let item = match self.flipped_bit(access.array) {
+                Some(bit) => format!("{} ^ {bit}", element.value(&term).tight()),
+                None => element.value(&term).text,
+            };
+            self.line(format!("{queue}.write({item});"));
         } else {
             let cell = self.cell(access);
             self.line(format!("{cell} = {};", element.value(&term).text));
         }
+    }
+
+    /// Bambu drops the repeated sign bits of a small number that is written to a FIFO, and puts zeros in their
+    /// place. So an integer passes with its top bit flipped, which leaves no such bits.
+    fn flipped_bit(&self, array: ValueId) -> Option<String> {
+        let element = &self.design.arrays[&array].element;
+        let is_flipped = self.design.runs_freely()
+            && self.design.tasks.fifos.contains_key(&array)
+            && matches!(element, Type::Integer(2..));
+        is_flipped.then(|| format!("{:#x}u", 1_u64 << (storage_bits(element) - 1)))
     }
 
     /// A subscript is printed any number of times, so none of its values may wait for one use.
