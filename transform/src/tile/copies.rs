@@ -12,7 +12,7 @@ use nestfuse_program::{
 };
 
 use super::{
-    Band, Tiling, Traffic,
+    Axis, Band, Sums, Tiling, Traffic,
     footprint::{Pattern, Span, cells},
     generate::Generator,
 };
@@ -172,12 +172,28 @@ impl Generator<'_, '_> {
             array: registers,
             subscripts: wide.iter().map(|&at| offsets[at].clone()).collect(),
         };
-        let guard = self.bounds(&source, &offsets, &counts);
+        let guard = [self.bounds(&source, &offsets, &counts), self.within_buffer(array)].concat();
         let body = self.load_or_zero(source, target, guard);
         let loops = offsets.iter().zip(counts).rev();
         loops.fold(body, |body, (offset, count)| {
             self.unrolled(self.band.origin, offset, count, body)
         })
+    }
+
+    /// The last round of partial sums may go on past the last tile, where a buffer of `array` ends.
+    fn within_buffer(&self, array: ValueId) -> Vec<Condition> {
+        let (band, tiling) = (self.band, self.tiling);
+        let is_buffered = band.traffic.iter().any(|traffic| {
+            traffic.array == array
+                && traffic.argument.is_some_and(|id| tiling.buffers.contains_key(&id))
+        });
+        let innermost = band.tile_loops(tiling).next_back();
+        let turning = innermost.filter(|_| is_buffered && matches!(tiling.sums, Sums::Partial(_)));
+        let is_begun = turning.map(|axis| {
+            let Axis { counter, trips, .. } = band.axes[axis];
+            Condition::at_least_zero(-self.at_tile(&counter.into(), 0..) + (trips - 1))
+        });
+        is_begun.into_iter().filter(|condition| !self.known.holds(condition)).collect()
     }
 
     /// A register that is set in every iteration carries nothing to the next.
