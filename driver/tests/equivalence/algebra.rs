@@ -57,6 +57,17 @@ fn two_right_shifts_are_one_by_the_sum_of_their_counts() {
 }
 
 #[test]
+fn the_top_bits_of_an_unsigned_number_of_64_bits_are_bounded() {
+    let top = "%n = arith.constant 57 : i64; %t = arith.shrui %a, %n : i64";
+    let wide = format!("{top}; %r = arith.addi %t, %t : i64");
+    for (bits, verdict) in [(9, Proved), (8, Different)] {
+        let sum = "%l = arith.trunci %t : i64 to i#; %s = arith.addi %l, %l : i#; %r = arith.extsi %s : i# to i64";
+        let narrow = format!("{top}; {sum}").replace('#', &bits.to_string());
+        expect(compare("%a: i64", "i64", [&wide, &narrow]), verdict, &[]);
+    }
+}
+
+#[test]
 fn the_two_extensions_differ_and_truncation_undoes_both() {
     let extended = |kind| format!("%r = arith.ext{kind} %a : i8 to i32");
     expect(compare("%a: i8", "i32", [&extended("si"), &extended("ui")]), Different, &[]);

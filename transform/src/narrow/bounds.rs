@@ -115,9 +115,7 @@ impl Bounder<'_> {
             return None;
         };
         let width = self.ranges.width(result)?;
-        // The checker holds no unsigned number of 64 bits.
-        let is_shift = matches!(operator, IntegerOp::ShlI | IntegerOp::ShrSI)
-            || operator == IntegerOp::ShrUI && width < 64;
+        let is_shift = matches!(operator, IntegerOp::ShlI | IntegerOp::ShrSI | IntegerOp::ShrUI);
         let [least, _] = self
             .ranges
             .counts(operation)

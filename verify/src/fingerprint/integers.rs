@@ -66,7 +66,7 @@ pub fn arithmetic(operator: IntegerOp, width: u32, first: Term, second: Term) ->
         MulI => product(first, second),
         ShlI => multiple(first, power()?),
         ShrSI => floor_quotient(first.signed(width), power()?),
-        ShrUI => floor_quotient(first.unsigned(width), power()?),
+        ShrUI => unsigned_quotient(first, width, power()?),
         FloorDivSI => floor_quotient(first.signed(width), positive(second)?),
         DivUI => floor_quotient(first.unsigned(width), positive(second.unsigned(width))?),
         DivSI => quotient(first.signed(width), positive(second)?),
@@ -150,6 +150,15 @@ fn floor_quotient(dividend: Term, divisor: i64) -> Term {
     match divisor >> halvings {
         1 => Term { print, span },
         odd => Function::FloorQuotient.of(print.into(), Term::constant(odd), span),
+    }
+}
+
+/// No span holds every unsigned number of 64 bits, but one holds their quotients.
+fn unsigned_quotient(dividend: Term, width: u32, divisor: i64) -> Term {
+    let quotient = floor_quotient(dividend.unsigned(width), divisor);
+    match quotient.ends() {
+        Some(_) => quotient,
+        None => Term { span: Span::new(0, ((1 << width) - 1) / i128::from(divisor)), ..quotient },
     }
 }
 
