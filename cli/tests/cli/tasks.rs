@@ -1,6 +1,9 @@
 //! The estimate of designs with tasks, and the tasks that the pass makes.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use tempfile::tempdir;
 
@@ -135,11 +138,48 @@ fn fill_takes_tasks_where_they_win_and_they_replay_and_run_as_threads() {
     };
     let tasks = figures("--schedule", &[&schedule, &network]);
     assert_eq!(tasks["fits"], true);
+    assert!(tasks["cycles"].as_u64().unwrap() <= 2000, "{}", tasks["cycles"]);
     assert!(tasks["cycles"].as_u64() < figures("--tasks=false", &[&network])["cycles"].as_u64());
 
     let optimised = directory.path().join("tasks.mlir");
     fs::write(&optimised, searched).unwrap();
-    let ((written, _), (project, _)) = (emitted(&network, ""), emitted(&optimised, ""));
+    assert_runs_as_threads(&network, &optimised);
+}
+
+/// The tasks of `optimised` pass the testbench of `network`.
+fn assert_runs_as_threads(network: &Path, optimised: &Path) {
+    let ((written, _), (project, _)) = (emitted(network, ""), emitted(optimised, ""));
     fs::copy(project.path().join("k.cpp"), written.path().join("k.cpp")).unwrap();
     assert_eq!(streams::run(written.path(), "-DNF_THREADS").stdout, b"PASS\n");
+}
+
+#[test]
+fn direct_ends_run_as_threads() {
+    // A map, and then a product that reads each row of that again for each of its columns.
+    let layers = "func.func @k(%in: memref<5x6xi32>, %out: memref<5x4xi32>) {
+      %t = memref.alloc() : memref<5x6xi32>
+      affine.for %i = 0 to 5 { affine.for %j = 0 to 6 {
+        %x = affine.load %in[%i, %j] : memref<5x6xi32>
+        %square = arith.muli %x, %x : i32
+        affine.store %square, %t[%i, %j] : memref<5x6xi32> } }
+      affine.for %i = 0 to 5 { affine.for %j = 0 to 4 { affine.for %k = 0 to 6 {
+        %term = affine.load %t[%i, %k] : memref<5x6xi32>
+        %before = affine.load %out[%i, %j] : memref<5x4xi32>
+        %after = arith.subi %term, %before : i32
+        affine.store %after, %out[%i, %j] : memref<5x4xi32> } } }
+      memref.dealloc %t : memref<5x6xi32>
+      return }";
+    let design = r#"{"version": 2, "objective": "latency", "target": "vitis", "functions": {"k": {"dataflow": {"tasks": [
+      {"nests": 1, "rows": {"loops": [0], "height": 1},
+       "fifos": [{"lanes": [1, 6], "depth": 1, "direct_write": true, "direct_read": true}]},
+      {"nests": 1, "rows": {"loops": [0], "height": 1}}]}}}}"#;
+    let directory = tempdir().unwrap();
+    let [network, schedule, optimised] =
+        ["k.mlir", "design.json", "tasks.mlir"].map(|name| directory.path().join(name));
+    fs::write(&network, layers).unwrap();
+    fs::write(&schedule, design).unwrap();
+    let tasks = nestfuse("opt --verify --schedule", [&schedule, &network]).succeeds();
+    assert!(tasks.contains("%t_lanes") && !tasks.contains("%t_rows"), "{tasks}");
+    fs::write(&optimised, tasks).unwrap();
+    assert_runs_as_threads(&network, &optimised);
 }
