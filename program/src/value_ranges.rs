@@ -22,6 +22,9 @@ const FUEL: u64 = 500_000;
 /// The passes in which a loop may settle, with two more for each thing that grows: a chain of registers
 /// fills one link a pass.
 const PATIENCE: u64 = 8;
+/// A loop is followed through no more trees than these, after its second pass. What grows by a tree in each
+/// iteration is a sum in memory, whose one interval does not see it start again.
+const MAX_TREES: u64 = 16;
 
 pub struct ValueRanges<'a> {
     values: &'a Values,
@@ -31,6 +34,8 @@ pub struct ValueRanges<'a> {
     multiples: FxHashMap<ValueId, (ValueId, i64)>,
     /// What depends on nothing but constant tables, if that was asked for.
     tabulated: FxHashSet<ValueId>,
+    /// Of all the cells of each table that has been read. A loop is run too often to go through them each time.
+    hulls: FxHashMap<ValueId, Interval>,
 }
 
 /// Runs code on intervals.
@@ -47,6 +52,8 @@ struct Run<'a> {
     /// The temporaries and the `iter_args` that have grown, in turn.
     grown: Vec<ValueId>,
     spent: u64,
+    /// How often an array has been overwritten.
+    trees: u64,
 }
 
 impl<'a> ValueRanges<'a> {
@@ -151,16 +158,15 @@ impl<'a> ValueRanges<'a> {
         self.intervals.insert(value, if is_plain { interval } else { read_as(interval, signed) });
     }
 
-    fn cell(&self, access: &Access) -> Interval {
+    fn cell(&mut self, access: &Access) -> Interval {
         let Some(cells) = self.values.tables.get(&access.array) else {
             return self.of(access.array);
         };
         let resolved = self.indices.resolve_access(access);
         let exactly = |cell: &Literal| Interval::exactly(cell.bits());
         let known = self.values.table_cell(&resolved).as_ref().map(exactly);
-        known
-            .or_else(|| cells.iter().map(exactly).reduce(Interval::hull))
-            .unwrap_or(Interval::INDEX)
+        let hull = || cells.iter().map(exactly).reduce(Interval::hull).unwrap_or(Interval::INDEX);
+        known.unwrap_or_else(|| *self.hulls.entry(access.array).or_insert_with(hull))
     }
 
     fn multiple(&self, operator: IntegerOp, operation: &Operation) -> Option<(ValueId, i64)> {
@@ -254,8 +260,8 @@ fn read_as(interval: Interval, reading: Interval) -> Interval {
 impl<'a> Run<'a> {
     fn new(values: &'a Values, indices: &'a Indices) -> Self {
         let (intervals, multiples, temporaries, trips, grown) = Default::default();
-        let (tabulated, latest) = Default::default();
-        let ranges = ValueRanges { values, indices, intervals, multiples, tabulated };
+        let (tabulated, hulls, latest) = Default::default();
+        let ranges = ValueRanges { values, indices, intervals, multiples, tabulated, hulls };
         Self {
             ranges,
             follows_loops: false,
@@ -265,6 +271,7 @@ impl<'a> Run<'a> {
             trips,
             grown,
             spent: 0,
+            trees: 0,
         }
     }
 
@@ -321,7 +328,8 @@ impl<'a> Run<'a> {
         match &node.kind {
             Kind::Load { result, access } if self.ranges.width(*result).is_some() => {
                 let latest = self.latest.get(&access.array).copied();
-                self.ranges.set(*result, latest.unwrap_or_else(|| self.ranges.cell(access)));
+                let interval = latest.unwrap_or_else(|| self.ranges.cell(access));
+                self.ranges.set(*result, interval);
             }
             Kind::Store { value, access } if self.ranges.is_tabulated(access.array) => {
                 self.ranges.set(access.array, self.ranges.of(*value));
@@ -374,6 +382,7 @@ impl<'a> Run<'a> {
         for (array, value) in overwritten(affine, self.ranges.values) {
             if self.temporaries.contains(&array) {
                 self.latest.insert(array, self.ranges.of(value));
+                self.trees += 1;
             }
         }
     }
@@ -391,7 +400,7 @@ impl<'a> Run<'a> {
     /// Runs the bodies of `node` until they change nothing, or `trips` times.
     fn repeat(&mut self, node: &Node, trips: u64) {
         let carried = node.as_loop().map_or(&[][..], |affine| &affine.carried);
-        let mut growing = FxHashSet::default();
+        let (mut growing, trees) = (FxHashSet::default(), self.trees);
         for pass in 1..=trips.max(1) {
             let (mark, spent) = (self.grown.len(), self.spent);
             for body in node.bodies() {
@@ -409,7 +418,8 @@ impl<'a> Run<'a> {
             growing.extend(grown.iter().copied());
             let rest = (trips.max(1) - pass).saturating_mul(self.spent - spent);
             let is_late = pass > PATIENCE + 2 * growing.len() as u64 || self.spent > FUEL;
-            if is_late && rest > FUEL.saturating_sub(self.spent) {
+            let is_in_vain = pass > 2 && pass < trips && self.trees - trees > MAX_TREES;
+            if is_in_vain || is_late && rest > FUEL.saturating_sub(self.spent) {
                 grown.into_iter().for_each(|state| self.ranges.set(state, Interval::INDEX));
             }
         }
