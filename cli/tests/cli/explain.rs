@@ -12,7 +12,7 @@ fn explained(options: &str, file: &std::path::Path) -> Value {
 }
 
 /// For each hazard whose nests stay apart: the cause, and what the line that is named must hold.
-const CAUSES: [(&str, &str, &str); 26] = [
+const CAUSES: [(&str, &str, &str); 27] = [
     ("alias-cast", "cost", "store %x, %same"),
     ("alias-reinterpret-cast", "dependence", "load %flip"),
     ("call-between-nests", "between", "store %d, %m[1]"),
@@ -29,6 +29,7 @@ const CAUSES: [(&str, &str, &str); 26] = [
     ("producer-writes-part", "cost", "load %buf"),
     ("reduction-beside-reader", "cost", "affine.for %r"),
     ("reduction-in-producer", "cost", "load %sum"),
+    ("reduction-start-repeated", "cost", "affine.for %i"),
     ("reversed-subscript", "dependence", "10 - %i"),
     ("scalar-cell-last-value", "result", "affine.for %i"),
     ("scalar-defined-between-nests", "between", "arith.negf"),
