@@ -6,14 +6,15 @@
 //! Two iterations that touch one cell of a memory are at least a step apart, and the later is in no earlier slot.
 //! So they are at least `slots` iterations apart, which the tool is told, since it cannot see that.
 
-use nestfuse_program::{
-    Access, Condition, Directives, Expr, IntegerOp, Kind, Literal, Loop, Node, Opcode, Operation,
-    Ranges, ValueId, copy, walk_mut,
-};
+mod gathering;
+mod intake;
+mod point;
+
+use nestfuse_program::{Access, Condition, Directives, Expr, Loop, Node, Opcode, Ranges, ValueId};
 
 use super::{
     Skew,
-    borders::{Border, Reader},
+    borders::Reader,
     delay::{Delay, Seat},
     grid::Grid,
     layout::{Distance, Layout, NEXT_COLUMN, NEXT_ROW, NEXT_SWEEP},
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::{
     Cause,
-    wavefront::code::{Builder, Computed, between, equal, substitute},
+    wavefront::code::{Builder, equal},
 };
 
 /// One of the new loops. It is left out if it would run once.
@@ -195,264 +196,6 @@ impl<'g, 'b, 'a> Generator<'g, 'b, 'a> {
         }
     }
 
-    fn point(&self, seat: Seat) -> Point {
-        let Layout { skew, top, left, shift, pace, lag, .. } = self.layout;
-        let Grid { sweeps, rows, columns, .. } = self.grid;
-        let unit = || seat.unit.clone();
-        let position = seat.slot.clone() * skew.lanes + seat.lane.clone();
-        let first_sweep = sweeps.as_ref().map_or(0, |sweeps| sweeps.first);
-        Point {
-            sweep: self.passes.expr() * skew.units + unit() + (first_sweep - 1),
-            row: self.strips.expr() * skew.rows + position.clone() - unit() * shift
-                + (rows.first - top),
-            column: self.steps.expr() - position.clone() * pace - unit() * lag
-                + (columns.first - left),
-            position,
-            seat,
-        }
-    }
-
-    /// The point at one position of a strip with one unit, and when the iteration is its own.
-    fn fixed(&self, position: i64) -> (Point, Condition) {
-        let lanes = self.layout.skew.lanes;
-        let [slot, lane] = [position / lanes, position % lanes];
-        let seat = Seat { unit: 0.into(), slot: slot.into(), lane: lane.into() };
-        (self.point(seat), equal(&self.slots.expr(), slot))
-    }
-
-    /// Each counter of the source, with its value at `point`.
-    fn counters(&self, point: &Point) -> Vec<(ValueId, Expr)> {
-        let Grid { sweeps, rows, columns, .. } = self.grid;
-        let sweep = sweeps.as_ref().map(|sweeps| (sweeps.counter, point.sweep.clone()));
-        let others = [(rows.counter, point.row.clone()), (columns.counter, point.column.clone())];
-        sweep.into_iter().chain(others).collect()
-    }
-
-    fn expr_at(&self, expr: &Expr, point: &Point) -> Expr {
-        let counters = self.counters(point);
-        expr.substitute(&|value| {
-            counters.iter().find(|own| own.0 == value).map(|own| own.1.clone())
-        })
-    }
-
-    fn cell_at(&self, cell: &Access, point: &Point) -> Access {
-        let subscripts = cell.subscripts.iter().map(|subscript| self.expr_at(subscript, point));
-        Access { array: cell.array, subscripts: subscripts.collect() }
-    }
-
-    fn conditions_at(&self, conditions: &[Condition], point: &Point) -> Vec<Condition> {
-        let moved = |own: &Condition| Condition { expr: self.expr_at(&own.expr, point), ..*own };
-        conditions.iter().map(moved).collect()
-    }
-
-    /// The register that stands for `cell` at `seat`, if one does.
-    fn register(&self, cell: &Access, seat: &Seat) -> Option<Access> {
-        let grid = self.grid;
-        if let Some((table, delay, _)) = self.tables.iter().find(|own| own.0.is_in_plane(cell)) {
-            return Some(match table.offset(cell, [&grid.rows, &grid.columns])? {
-                [0, 0] => delay.now(seat),
-                offset => delay.past(seat, grid.distance(offset)),
-            });
-        }
-        let fed = self.feeds.iter().find(|own| own.0 == cell).map(|own| own.1.now(seat));
-        fed.or_else(|| {
-            let (_, column, whole) = self.readers.iter().find(|own| own.0.partial == cell.array)?;
-            Some(column.as_ref().map_or_else(|| whole.clone(), |column| column.now(seat)))
-        })
-    }
-
-    /// A copy of `nodes`, which are the source's, that runs at `point` on registers.
-    fn code_at(&mut self, nodes: &[Node], point: &Point) -> Vec<Node> {
-        let mut nodes = nodes.to_vec();
-        walk_mut(&mut nodes, &mut |node| {
-            let register = node.access().and_then(|cell| self.register(cell, &point.seat));
-            node.access_mut()
-                .into_iter()
-                .zip(register)
-                .for_each(|(cell, register)| *cell = register);
-        });
-        let counters = self.counters(point);
-        substitute(&mut nodes, &|value| {
-            counters.iter().find(|own| own.0 == value).map(|own| own.1.clone())
-        });
-        let origin = self.builder.origin;
-        nodes.splice(0..0, counters.into_iter().map(|(own, expr)| Node::apply(origin, own, expr)));
-        copy(&nodes, &mut self.builder.rewriter.values)
-    }
-
-    /// What `cell` holds at `point`, if that is within its array.
-    fn fetched(&mut self, cell: &Access, point: &Point, known: &Ranges) -> Computed {
-        let Grid { columns, tables, .. } = self.grid;
-        let is_flat = tables.iter().any(|table| table.cell == *cell && table.is_flat());
-        let cell = self.cell_at(cell, point);
-        let mut within = self.builder.rewriter.within_bounds(&cell).unwrap_or_default();
-        if is_flat {
-            // Any other column would be in another row.
-            let [_, _, left, right] = self.grid.halo();
-            within.extend(between(
-                &point.column,
-                columns.first - left,
-                columns.last.clone() + right,
-            ));
-        }
-        let otherwise = self.builder.zero(cell.array);
-        let loaded = self.builder.load(cell);
-        self.builder.either(&within, known, [loaded, otherwise])
-    }
-
-    /// When a point is the first on a way that values travel, and so has them from elsewhere.
-    fn entrance(&self, route: Distance, point: &Point) -> Vec<Condition> {
-        let Seat { unit, slot, lane } = &point.seat;
-        match route {
-            NEXT_SWEEP => vec![equal(unit, 0)],
-            NEXT_ROW => vec![equal(lane, 0), equal(slot, 0)],
-            _ => vec![Condition::at_least_zero(
-                Expr::from(self.entry_column()) - point.column.clone(),
-            )],
-        }
-    }
-
-    /// Where a lane takes the values that belong to its row. One lane at a time is there.
-    fn entry_column(&self) -> i64 {
-        self.grid.columns.first - self.layout.left.min(1)
-    }
-
-    /// `first` at the entrance of `route`, and else the value `past`, which has travelled.
-    fn travelling(
-        &mut self,
-        route: Distance,
-        first: Computed,
-        past: Access,
-        at: (&Point, &Ranges),
-    ) -> Computed {
-        let past = self.builder.load(past);
-        self.builder.either(&self.entrance(route, at.0), at.1, [first, past])
-    }
-
-    /// The cell of a table with no memory, before the point has run.
-    fn bordered(&mut self, table: usize, point: &Point, known: &Ranges) -> Computed {
-        let (own, _, seam) = self.tables[table];
-        let borders = own.borders.as_deref().unwrap_or_default();
-        // A cell that nothing sets may hold anything.
-        let common =
-            borders.first().filter(|first| first.nodes.is_empty()).map(|first| first.value);
-        let mut value = common.map_or_else(|| self.builder.zero(own.cell.array), Computed::known);
-        let is_common = |border: &&Border| border.nodes.is_empty() && Some(border.value) == common;
-        for border in borders.iter().skip_while(is_common) {
-            let nodes = self.code_at(&border.nodes, point);
-            // The last of its nodes, if it has any, is the one that gives its value.
-            let last = border.nodes.last().zip(nodes.last());
-            let mut results = last
-                .into_iter()
-                .flat_map(|(old, new)| old.results().into_iter().zip(new.results()));
-            let set = results
-                .find(|(old, _)| **old == border.value)
-                .map_or(border.value, |(_, new)| *new);
-            drop(results);
-            let conditions = self.conditions_at(&border.conditions, point);
-            value =
-                self.builder.either(&conditions, known, [Computed { nodes, value: set }, value]);
-        }
-        let Some(seam) = seam else { return value };
-        let top = self.layout.top;
-        let row = if top == 1 { 0.into() } else { point.position.clone() };
-        let subscripts = vec![row, point.column.clone() - self.grid.columns.first];
-        let above = self.builder.load(Access { array: seam, subscripts });
-        let is_above = [Expr::from(top - 1) - point.position.clone(), self.strips.expr() - 1];
-        let conditions = [is_above.map(Condition::at_least_zero), self.in_columns(point)].concat();
-        self.builder.either(&conditions, known, [above, value])
-    }
-
-    fn in_columns(&self, point: &Point) -> [Condition; 2] {
-        between(&point.column, self.grid.columns.first, self.grid.columns.last.clone())
-    }
-
-    /// That `point` is in the columns of the grid, and in the rows of the strip.
-    fn in_strip(&self, point: &Point) -> Vec<Condition> {
-        let Layout { skew, top, shift, .. } = self.layout;
-        let offset = point.position.clone() - point.seat.unit.clone() * shift - top;
-        let rows = between(&point.row, self.grid.rows.first, self.grid.rows.last.clone());
-        [between(&offset, 0, skew.rows - 1), rows, self.in_columns(point)].concat()
-    }
-
-    /// Sets each register of a lane to what it holds before the body runs. `entering` has the values of the
-    /// feeds for the row that starts in this step.
-    fn prepare(
-        &mut self,
-        point: &Point,
-        known: &Ranges,
-        entering: &[Option<ValueId>],
-    ) -> Vec<Node> {
-        let (seat, origin) = (&point.seat, self.builder.origin);
-        let mut nodes = Vec::new();
-        for position in 0..self.tables.len() {
-            let table = self.tables[position].0;
-            let mut old = match table.borders {
-                Some(_) => self.bordered(position, point, known),
-                None if self.needs_old(table) => self.fetched(&table.cell, point, known),
-                None => self.builder.zero(table.cell.array),
-            };
-            if let Some(route) = self.succession() {
-                old = self.travelling(
-                    route,
-                    old,
-                    self.tables[position].1.past(seat, route),
-                    (point, known),
-                );
-            }
-            nodes.extend(old.stored(origin, self.tables[position].1.now(seat)));
-        }
-        for (position, entering) in entering.iter().enumerate() {
-            let (cell, ref delay, route) = self.feeds[position];
-            let (past, now) = (delay.past(seat, route), delay.now(seat));
-            let first = entering.map_or_else(|| self.fetched(cell, point, known), Computed::known);
-            nodes.extend(self.travelling(route, first, past, (point, known)).stored(origin, now));
-        }
-        for position in 0..self.readers.len() {
-            let (reader, Some(column), _) = &self.readers[position] else { continue };
-            let (reader, past, now) = (*reader, column.past(seat, NEXT_ROW), column.now(seat));
-            let first = self.identity(reader);
-            nodes
-                .extend(self.travelling(NEXT_ROW, first, past, (point, known)).stored(origin, now));
-        }
-        nodes
-    }
-
-    fn needs_old(&self, table: &Table) -> bool {
-        let is_read =
-            |reader: &Reader| reader.nodes.iter().any(|node| node.access() == Some(&table.cell));
-        table.keeps_old
-            || !table.offsets.is_empty()
-            || self.succession().is_some()
-            || self.grid.readers.iter().any(is_read)
-    }
-
-    fn identity(&mut self, reader: &Reader) -> Computed {
-        let element = self.builder.element(reader.partial);
-        let least = i64::MIN >> (64 - element.bits().unwrap_or(64));
-        let bits = match reader.operator {
-            Some(IntegerOp::MaxSI) => least,
-            Some(IntegerOp::MinSI) => !least,
-            Some(IntegerOp::MinUI) => -1,
-            _ => 0,
-        };
-        self.computed(
-            Opcode::Constant(Literal::from_bits(bits, &element)),
-            Vec::new(),
-            reader.result,
-        )
-    }
-
-    /// An operation on `operands`, whose result is like `like`.
-    fn computed(&mut self, opcode: Opcode, operands: Vec<Computed>, like: ValueId) -> Computed {
-        let value = self.builder.rewriter.values.fresh_like(like);
-        let operation =
-            Operation::new(opcode, operands.iter().map(|own| own.value).collect(), vec![value]);
-        let mut nodes: Vec<Node> = operands.into_iter().flat_map(|own| own.nodes).collect();
-        nodes.push(Node { origin: self.builder.origin, kind: Kind::Operation(operation) });
-        Computed { nodes, value }
-    }
-
     /// Writes to memory the cells of `point`.
     fn write_back(&mut self, point: &Point) -> Vec<Node> {
         let kept = self.tables.iter().filter(|(table, ..)| table.borders.is_none());
@@ -493,17 +236,6 @@ impl<'g, 'b, 'a> Generator<'g, 'b, 'a> {
             nodes.extend(self.builder.guarded(&conditions, known, code));
         }
         nodes
-    }
-
-    /// That no other strip gives `reader` the row of `point`: the top rows of a later one were the last of another.
-    fn is_new(&self, reader: &Reader, point: &Point) -> Vec<Condition> {
-        let Layout { top, positions, .. } = self.layout;
-        let rows = &self.grid.rows;
-        let known = Ranges::default().counting(rows.counter).given(&reader.conditions);
-        let is_inside = known.least(&rows.counter.into()) >= Some(rows.first);
-        let is_later = (self.strips.expr() + (rows.most + top)).floor_div(rows.most + top + 1);
-        let least = if is_inside { top.into() } else { is_later * top };
-        between(&point.position, least, positions - 1).into()
     }
 
     /// What happens at the last positions of a strip.
@@ -569,21 +301,6 @@ impl<'g, 'b, 'a> Generator<'g, 'b, 'a> {
         delays.flat_map(|delay| act(delay, self.builder)).collect()
     }
 
-    /// Loads the feeds that belong to the row which starts in this step.
-    fn enter(&mut self, nodes: &mut Vec<Node>) -> Vec<Option<ValueId>> {
-        let Layout { left, pace, .. } = self.layout;
-        let position = (self.steps.expr() - (left - left.min(1))).floor_div(pace);
-        let point = self.point(Seat { unit: 0.into(), slot: 0.into(), lane: position });
-        let feeds: Vec<_> = self.feeds.iter().map(|&(cell, _, route)| (cell, route)).collect();
-        let known = self.known.clone();
-        let enter = |(cell, route)| {
-            let loaded = (route == NEXT_COLUMN).then(|| self.fetched(cell, &point, &known))?;
-            nodes.extend(loaded.nodes);
-            Some(loaded.value)
-        };
-        feeds.into_iter().map(enter).collect()
-    }
-
     fn iteration(&mut self) -> Vec<Node> {
         let lanes = self.layout.skew.lanes;
         let mut nodes = self.each_seat(lanes, |own, seat, _| {
@@ -620,17 +337,5 @@ impl<'g, 'b, 'a> Generator<'g, 'b, 'a> {
             nodes.splice(0..0, self.identity(reader).stored(self.builder.origin, whole));
         }
         nodes
-    }
-
-    /// Defines the value that `reader` stood for.
-    fn result(&mut self, reader: &Reader, whole: Access) -> Vec<Node> {
-        let mut gathered = self.builder.load(whole);
-        if let Some((operator, initial)) = reader.operator.zip(reader.initial) {
-            let operands = vec![Computed::known(initial), gathered];
-            gathered = self.computed(Opcode::Integer(operator), operands, reader.result);
-        }
-        let last = gathered.nodes.last_mut().into_iter().flat_map(Node::results_mut);
-        last.for_each(|result| *result = reader.result);
-        gathered.nodes
     }
 }
