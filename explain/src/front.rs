@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use minijinja::{Environment, context};
+use minijinja::context;
 use nestfuse_hls_flow::report::{Figures, Kernel};
 use serde::Serialize;
 use tabled::{
@@ -149,10 +149,7 @@ impl Front {
         let mark = |&[dsp, cycles]: &[u64; 2]| {
             context! { dsp, cycles, x => across.place(dsp), y => SIZE[1] - up.place(cycles) }
         };
-        let mut templates = Environment::new();
-        templates.add_template("front.html", include_str!("front.html"))?;
-        templates.get_template("front.html")?.render(context! {
-            name => self.kernel.name(),
+        let values = context! {
             size => SIZE,
             across => across.ticks(),
             up => up.ticks(),
@@ -160,6 +157,8 @@ impl Front {
             marks => points.iter().map(mark).collect::<Vec<_>>(),
             rows => self.rows(),
             notes => self.notes(),
-        })
+        };
+        let title = format!("Cycles against DSPs: {}", self.kernel.name());
+        crate::html::render(&title, include_str!("front.html"), values)
     }
 }

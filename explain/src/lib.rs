@@ -4,6 +4,7 @@ mod build;
 mod drawing;
 mod front;
 mod graphviz;
+mod html;
 mod layers;
 mod page;
 mod source;

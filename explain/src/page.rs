@@ -1,9 +1,9 @@
-//! A report as one HTML page that needs nothing else. The template escapes all that it is given.
+//! A report as one HTML page.
 
-use minijinja::{Environment, Value, context};
+use minijinja::{Value, context};
 use nestfuse_hls_flow::report::{Kernel, Report};
 
-use crate::{Explained, Fusion, Region, TaskRegion, drawing, text::moves};
+use crate::{Explained, Fusion, Region, TaskRegion, drawing, html, text::moves};
 
 /// What the page shows of a kernel beside its figures.
 pub struct Exhibit {
@@ -18,15 +18,15 @@ pub fn page(
     exhibits: &[Option<Exhibit>],
     remarks: &[String],
 ) -> Result<String, minijinja::Error> {
-    let mut templates = Environment::new();
-    templates.add_template("page.html", include_str!("page.html"))?;
     let kernels: Vec<Value> = report
         .kernels
         .iter()
         .zip(exhibits)
         .filter_map(|(figures, exhibit)| Some(kernel(figures, exhibit.as_ref()?)))
         .collect();
-    templates.get_template("page.html")?.render(context! { rows => report.rows(), notes => [report.notes(), remarks.to_vec()].concat(), kernels })
+    let notes = [report.notes(), remarks.to_vec()].concat();
+    let values = context! { rows => report.rows(), notes, kernels };
+    html::render("nestfuse report", include_str!("page.html"), values)
 }
 
 fn kernel(kernel: &Kernel, Exhibit { explained, sources }: &Exhibit) -> Value {
