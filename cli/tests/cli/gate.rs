@@ -226,26 +226,6 @@ fn a_gated_report_is_a_baseline() {
     checkout.run("report k.mlir --baseline new.json").succeeds();
 }
 
-/// Each field of `stored`, at any depth, is the same in `read`.
-fn assert_kept(stored: &Value, read: &Value) {
-    match stored {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, field)| assert_kept(field, &read[key]))
-        }
-        Value::Array(items) => (0..items.len()).for_each(|at| assert_kept(&items[at], &read[at])),
-        _ => assert_eq!(stored, read),
-    }
-}
-
-#[test]
-fn reports_of_the_first_release_open_whole() {
-    for name in ["formats/report-1.json", "formats/report-1-mixed.json"] {
-        let text = fs::read_to_string(fixture(name)).unwrap();
-        let read = nestfuse_hls_flow::report::Report::parse(&text).unwrap();
-        assert_kept(&serde_json::from_str(&text).unwrap(), &json!(read));
-    }
-}
-
 #[test]
 fn a_baseline_that_records_no_size_passes_only_at_its_own() {
     for (size, code) in [(64, 0), (32, 3)] {

@@ -32,6 +32,7 @@ mod relay;
 mod restraint;
 mod schedule;
 mod spellings;
+mod stored;
 mod streams;
 mod synthesis;
 mod tasks;
