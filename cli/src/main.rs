@@ -41,7 +41,7 @@ use crate::output::Output;
 enum Command {
     /// Optimise a function, and write its C++, header, testbench, tool script, design and report
     Compile(compile::Compile),
-    /// Fuse the loop nests of an MLIR file
+    /// Optimise the loop nests of a file, and print the MLIR
     Opt(opt::Opt),
     /// Say what the pass does to each nest, and why
     Explain(explain::Explain),

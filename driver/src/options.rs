@@ -83,7 +83,7 @@ options! {
     "skew" BOOL: rewrites.skew = switch,
         "For target=vitis, run recurrences over grids and triangular nests as wavefronts (default true)";
     "narrow" BOOL: rewrites.narrow = switch,
-        "For target=vitis, fold constant tables, multiply by shifts and narrow integers (default true)";
+        "Fold constant tables; for target=vitis, also multiply by shifts and narrow integers (default true)";
     "peel" BOOL: rewrites.peel = switch,
         "For target=bambu, peel borders (default true)";
     "flatten" BOOL: rewrites.flatten = switch,

@@ -77,6 +77,12 @@ fn a_shared_log_of_a_failure_gives_its_cause() {
 }
 
 #[test]
+fn a_report_that_names_no_part_says_so() {
+    let text = nestfuse("import", [fixture("stand-ins/csynth.xml")]).succeeds();
+    assert!(text.contains("Part unknown."), "{text}");
+}
+
+#[test]
 fn another_kind_of_file_is_refused() {
     assert!(
         nestfuse("import", [fixture("kernels/blur.mlir")])

@@ -125,7 +125,8 @@ impl Kernel {
         let clock = self.clock.map(|clock| format!(" at {clock} ns")).unwrap_or_default();
         let cycles = describe(figures.cycles_source);
         let resources = describe(figures.resources_source);
-        Some(format!("Cycles: {cycles}. Resources: {resources}. Part {}{clock}.", self.part))
+        let part = if self.part.is_empty() { "unknown" } else { &self.part };
+        Some(format!("Cycles: {cycles}. Resources: {resources}. Part {part}{clock}."))
     }
 }
 
