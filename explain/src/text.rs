@@ -2,7 +2,7 @@
 
 use minijinja::{Environment, Value, context};
 use nestfuse_schedule::remark::RemarkKind::{
-    GaveUp, Limit, NotModelled, NotSkewed, Overlap, Unspent,
+    GaveUp, Limit, NotModelled, NotSkewed, NotStreamed, Overlap, Unspent,
 };
 use tabled::{
     Table,
@@ -29,8 +29,8 @@ impl Explanation {
             function.task_regions().iter().map(TaskRegion::lines).collect()
         };
         let timelines: Vec<_> = self.functions.iter().map(timelines).collect();
-        let omissions: [&str; 6] =
-            [NotModelled, NotSkewed, GaveUp, Limit, Overlap, Unspent].map(Into::into);
+        let omissions: [&str; 7] =
+            [NotModelled, NotSkewed, NotStreamed, GaveUp, Limit, Overlap, Unspent].map(Into::into);
         let all = detail == Detail::All;
         let context = context! { tables, timelines, omissions, all, ..Value::from_serialize(self) };
         templates.render_str(include_str!("explanation.txt"), context)

@@ -4,6 +4,7 @@
 //! each stage's choices are made under the budget, and the design with the best estimate is kept.
 
 mod account;
+mod apart;
 mod appraisal;
 mod budget;
 mod contest;

@@ -13,6 +13,7 @@ use nestfuse_transform::{
 
 use crate::{
     Account, Pins, Rewrites, Strategy,
+    apart::beside_raster,
     appraisal::Appraisal,
     budget::TIE,
     contest::{Contest, Finalist},
@@ -306,7 +307,11 @@ impl Exploration<'_, '_> {
             RemarkKind::Streamed.at(summary.origin, message)
         };
         let streamed = design.rasters.iter().zip(&made.summaries).map(streamed);
-        let account = Account::remarking(streamed.chain(remarks(refusals)).collect());
+        let mut account = Account::remarking(streamed.chain(remarks(refusals)).collect());
+        if let ([whole], [], None) = (&design.rasters[..], refusals, &self.pins.rasters) {
+            let written = self.subject.unfused(design.distributed)?.0;
+            account.remarks.extend(beside_raster(self.subject, written, whole));
+        }
         Ok(Candidate { function: made.with_ports(self.subject, &design)?, design, account })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Expect, fixture, mlir_files, nestfuse};
 
@@ -84,6 +84,45 @@ fn a_dependence_has_its_array_accesses_and_distance() {
     assert!(
         remarks.contains("`squares` is written at") && remarks.contains("distance (-255..255)"),
         "{remarks}"
+    );
+}
+
+#[test]
+fn tiled_nests_are_apart_unless_they_share_a_band() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("schedule.json");
+    let causes = |bands: &[[usize; 2]]| {
+        let tiling = |&pieces: &[usize; 2]| {
+            let depth = if pieces[0] == 4 { 2 } else { 3 };
+            json!({"pieces": pieces, "order": Vec::from_iter(0..depth), "factors": vec![1; depth]})
+        };
+        let design = json!({"fusions": [], "tiling": Vec::from_iter(bands.iter().map(tiling))});
+        let schedule = json!({"version": 2, "objective": "latency", "target": "vitis", "functions": {"mm2": design}});
+        fs::write(&path, schedule.to_string()).unwrap();
+        let words = "explain --format json --fill 80 --schedule";
+        let text = nestfuse(words, [&path, &fixture("large/mm2.mlir")]).succeeds();
+        let json: Value = serde_json::from_str(&text).unwrap();
+        let apart = json["functions"][0]["apart"].as_array().unwrap().iter();
+        Value::from_iter(apart.map(|pair| json!([pair["nests"], pair["cause"]])))
+    };
+    assert_eq!(causes(&[[0, 1], [2, 3], [4, 4]]), json!([[[0, 1], "no_band"], [[1, 2], "cost"]]));
+    assert_eq!(causes(&[[0, 1], [2, 4]]), json!([[[0, 1], "no_band"]]));
+}
+
+#[test]
+fn a_nest_beside_a_raster_is_told_why() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("beside.c");
+    let source = "void f(const int in[48][64], int out[46][64], const int v[40], int w[40]) {
+        for (int y = 0; y < 46; y++) for (int x = 0; x < 64; x++) out[y][x] = in[y][x] + in[y + 2][x];
+        for (int i = 0; i < 40; i++) w[i] = v[39 - i];
+    }";
+    fs::write(&path, source).unwrap();
+    let text = nestfuse("explain --port in=stream,out=stream", [&path]).succeeds();
+    let remarks: Vec<&str> = text.lines().filter(|line| line.contains("NotFused")).collect();
+    assert!(
+        matches!(remarks[..], [only] if only.contains("beside.c:3:9: it walks no frame")),
+        "{text}"
     );
 }
 

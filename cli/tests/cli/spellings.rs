@@ -83,7 +83,7 @@ fn a_network_is_explained_by_its_layers() {
         text.lines().any(|line| line.contains("tosa.conv2d") && line.contains("13x5x16")),
         "{text}"
     );
-    assert!(nestfuse("explain --all --jam=false", [&network]).succeeds().contains("Left apart"));
+    assert!(nestfuse("explain --all", [&network]).succeeds().contains("Left apart"));
     let json = nestfuse("explain --format json", [&network]).succeeds();
     let function = &serde_json::from_str::<serde_json::Value>(&json).unwrap()["functions"][0];
     for (side, name) in ["before", "after"].into_iter().enumerate() {

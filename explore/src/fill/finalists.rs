@@ -127,7 +127,6 @@ impl Exploration<'_, '_> {
     fn before_tiling(&self, scheduled: &Candidate) -> Result<Candidate, Refusal> {
         let mut base = scheduled.clone();
         // Which nests are joined is now for the bands to say.
-        base.account.pairs.clear();
         base.account.remarks.retain(|remark| remark.kind != RemarkKind::NotFused);
         base.design.forward = self.pins.forward.unwrap_or(false);
         base.design.prune = self.pins.prune.unwrap_or(false);
@@ -147,6 +146,7 @@ impl Exploration<'_, '_> {
         state: Option<&State>,
     ) -> Result<Finalist, Refusal> {
         let Candidate { design, function, account } = &mut candidate;
+        account.follow_tilings(&mut space.lineup, &design.tiling);
         let arrays = Partitionable::all(function);
         for (&id, own) in &arrays {
             let at =

@@ -50,6 +50,10 @@ pub enum Reason {
     Limit(String),
     /// Fusion is not ruled out, but no fused schedule that was found costs less.
     Cost(Option<Conflict>),
+    /// Both are tiled, and no one band can hold them.
+    NoBand(Option<Conflict>),
+    /// Both are tiled. One band could hold them, but none that was found costs less.
+    BandCost,
 }
 
 #[derive(Clone, Debug, PartialEq)]

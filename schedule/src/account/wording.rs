@@ -61,7 +61,8 @@ impl Reason {
             Self::Parallelism(_) => "parallelism",
             Self::Unlike => "unlike",
             Self::Limit(_) => "limit",
-            Self::Cost(_) => "cost",
+            Self::Cost(_) | Self::BandCost => "cost",
+            Self::NoBand(_) => "no_band",
         }
     }
 
@@ -69,7 +70,8 @@ impl Reason {
         match self {
             Self::Dependence(conflict)
             | Self::Parallelism(conflict)
-            | Self::Cost(Some(conflict)) => Some(conflict),
+            | Self::Cost(Some(conflict))
+            | Self::NoBand(Some(conflict)) => Some(conflict),
             _ => None,
         }
     }
@@ -105,6 +107,12 @@ impl Reason {
             }
             Self::Parallelism(_) | Self::Unlike => {
                 "give the nests the same bounds and subscripts; a hardware target would shift and guard them"
+            }
+            Self::NoBand(_) => {
+                "give them the same loops, or let one only start or finish the other's sums, if the algorithm allows; otherwise they overlap only as `tasks`"
+            }
+            Self::BandCost => {
+                "a larger `budget` may find more, and `pieces` in a stored schedule joins them whatever it costs"
             }
             Self::Limit(_) => "raise the limit if it can be raised, or split the function",
             Self::Cost(_) => {
@@ -284,6 +292,14 @@ impl<'a> Wording<'a> {
             }
             Reason::Unlike => "their bounds or their parallel loops differ".to_owned(),
             Reason::Limit(limit) => format!("a limit is reached: {limit}"),
+            Reason::NoBand(conflict) => format!(
+                "each is a pipeline over tiles, and one pipeline holds only neighbours that fit one box of loops, as a start, steps and a finish{}",
+                conflict.iter().map(|own| format!("; {}", self.conflict(own))).collect::<String>()
+            ),
+            Reason::BandCost => {
+                "one pipeline over tiles could hold both, but none that was found costs less"
+                    .to_owned()
+            }
             Reason::Cost(None) => "no fused schedule that was found costs less".to_owned(),
             Reason::Cost(Some(conflict)) => format!(
                 "no fused schedule that was found costs less, given that {}",

@@ -26,6 +26,8 @@ use crate::{Cause, Refusal, Rewriter};
 pub struct Band {
     pub origin: Origin,
     pub pieces: [usize; 2],
+    /// Those that its pieces come from.
+    pub nests: Vec<Origin>,
     pub axes: Vec<Axis>,
     /// The start, the step and the finish, in terms of the axes' counters.
     pub code: [Vec<Node>; 3],
@@ -171,6 +173,7 @@ impl Lineup<'_> {
         let mut band = Band {
             origin: self.nests[members[leader].address.0].nest.origin,
             pieces,
+            nests: self.nests[nests.clone()].iter().map(|own| own.nest.origin).collect(),
             axes: axes.collect(),
             code: Default::default(),
             sums: Vec::new(),
