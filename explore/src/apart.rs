@@ -44,6 +44,7 @@ pub(crate) fn beside_raster(
     let stages: Vec<_> = stages.map(|nest| nest.origin).collect();
     let nodes = function.blocks.iter().flat_map(|block| &block.nodes);
     let others = nodes.filter(|node| node.is_loop() && !stages.contains(&node.origin));
-    let message = "it walks no frame, so it is not on the raster; beside one, no nest is fused or unrolled";
+    let message =
+        "it walks no frame, so it is not on the raster; beside one, no nest is fused or unrolled";
     others.map(|nest| RemarkKind::NotFused.at(nest.origin, message)).collect()
 }
