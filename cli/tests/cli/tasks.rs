@@ -128,7 +128,8 @@ fn tasks_that_are_emitted_in_sequence_are_estimated_so() {
 fn fill_takes_tasks_where_they_win_and_they_replay_and_run_as_threads() {
     let (directory, network) = (tempdir().unwrap(), fixture("work/networks/keywords.mlir"));
     let schedule = directory.path().join("design.json");
-    let searched = nestfuse("opt --fill 80 --save-schedule", [&schedule, &network]).succeeds();
+    let searched =
+        nestfuse("opt --fill 80 --verify --save-schedule", [&schedule, &network]).succeeds();
     assert!(searched.contains("nestfuse.dataflow") && searched.contains("nestfuse.channel"));
     assert_eq!(nestfuse("opt --fill 80 --schedule", [&schedule, &network]).succeeds(), searched);
 

@@ -68,6 +68,22 @@ fn the_top_bits_of_an_unsigned_number_of_64_bits_are_bounded() {
 }
 
 #[test]
+fn a_long_factor_as_a_difference_of_shifts_keeps_the_bounds_of_its_product() {
+    let clamped = |product: &str| {
+        format!(
+            "%x = arith.extui %a : i8 to i64; %zero = arith.constant 0 : i64; {product}; \
+             %r = arith.maxsi %p, %zero : i64"
+        )
+    };
+    let product = clamped("%k = arith.constant 2113929216 : i64; %p = arith.muli %x, %k : i64");
+    let shifts = clamped(
+        "%m = arith.constant 31 : i64; %n = arith.constant 25 : i64; %h = arith.shli %x, %m : i64; \
+         %l = arith.shli %x, %n : i64; %p = arith.subi %h, %l : i64",
+    );
+    expect(compare("%a: i8", "i64", [&product, &shifts]), Proved, &[]);
+}
+
+#[test]
 fn the_two_extensions_differ_and_truncation_undoes_both() {
     let extended = |kind| format!("%r = arith.ext{kind} %a : i8 to i32");
     expect(compare("%a: i8", "i32", [&extended("si"), &extended("ui")]), Different, &[]);

@@ -99,10 +99,12 @@ fn sum(first: Term, second: Term) -> Term {
 /// images of that number's, and the one is least where the other is greatest.
 #[inline(always)]
 fn are_opposed(first: Print, length: i128, second: Print, other_length: i128) -> bool {
-    let is_short = |length: i128| (1..1 << 31).contains(&length);
-    is_short(length)
-        && is_short(other_length)
-        && first.times(other_length as i64) == second.times(-length as i64)
+    let twos = (length | other_length).trailing_zeros().min(63);
+    // A factor with many trailing zeros would wipe out too much of a fingerprint.
+    let factor =
+        |length: i128| i64::try_from(length >> twos).ok().filter(|own| own.trailing_zeros() < 31);
+    let factors = factor(length).zip(factor(other_length));
+    factors.is_some_and(|(length, other_length)| first.times(other_length) == second.times(-length))
 }
 
 #[inline(always)]
