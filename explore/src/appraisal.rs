@@ -4,15 +4,18 @@ use nestfuse_program::{BodyRuns, Function, Indices, Node, Profile, Sizes, ValueI
 use nestfuse_schedule::limits::costed;
 use nestfuse_target::{Code, Estimate, Limit, Target};
 use nestfuse_transform::{Rewriter, Site};
+use rustc_hash::FxHashMap;
 
 /// How many iterations of a nest are walked.
 pub const EFFORT: u32 = 300;
 /// The cycles that an access or an iteration is taken to be worth. It is small: it decides between codes
 /// that the tool would run equally fast.
 const ACCESS_WORTH: f64 = 0.001;
+/// All of them together are worth at most this share of the cycles: a wide design makes thousands in each.
+const MOST_ACCESS_WORTH: f64 = 0.05;
 /// Code between the levels of a pipelined nest must save this share, since older tools do not flatten it.
 const IMPERFECTION: f64 = 0.02;
-/// Cycles at an interval above 1 count this much more: at the same rate, the shorter body is the better design.
+/// Cycles at an interval above the one asked for count this much more: at the same rate, the shorter body is the better design.
 const STALLING: f64 = 0.15;
 
 #[derive(Clone)]
@@ -59,19 +62,23 @@ impl Appraisal {
         let mut estimate = target.estimate(Code { effort: EFFORT, ..code });
         estimate.cycles *= runs;
         let mut held = code.arrays.to_vec();
-        let mut is_imperfect = false;
+        let (mut is_imperfect, mut asked) = (false, FxHashMap::default());
         walk(code.nodes, &mut |node| {
             held.extend(node.allocation());
+            asked.extend(
+                node.as_loop().and_then(|own| Some((own.counter, own.directives.pipeline?))),
+            );
             let body = node.as_loop().map_or(&[][..], |affine| &affine.body);
             is_imperfect |=
                 body.len() > 1 && body.iter().filter(|inner| inner.is_loop()).count() == 1;
         });
         let profile = Profile::of(code.nodes, code.indices, code.sizes, 1).runs;
-        let stalled = estimate.analysis.pipelines.iter().filter(|pipeline| pipeline.interval > 1);
+        let pipelines = estimate.analysis.pipelines.iter();
+        let stalled = pipelines.filter(|own| own.interval > *asked.get(&own.counter).unwrap_or(&1));
         let bytes = bytes(&held, code.values);
-        let handicap = ACCESS_WORTH
-            * runs
-            * (accesses(code.nodes, &profile) + profile.steps(code.nodes))
+        let accesses =
+            ACCESS_WORTH * runs * (accesses(code.nodes, &profile) + profile.steps(code.nodes));
+        let handicap = accesses.min(MOST_ACCESS_WORTH * estimate.cycles)
             + traits.byte_worth * bytes
             + if is_imperfect && traits.pipelines { IMPERFECTION * estimate.cycles } else { 0.0 }
             + STALLING * runs * stalled.map(|pipeline| pipeline.initiations).sum::<f64>();
