@@ -43,11 +43,11 @@ options! {
     "rate" N: rate = rate,
         "The cells in each beat of a stream, and so in each clock (default 1)";
     "search" NAME: search = one_of::<Search>,
-        "policy (default), greedy, random, exact, pluto, ols or none";
+        "policy (default), greedy, beam, anneal, random, exact, pluto, ols or none";
     "budget" N: budget = positive::<usize>,
-        "Schedules evaluated for each group of nests (the default depends on the search)";
+        "Evaluations for each group of nests; more never gives slower tiles (the default depends on the search)";
     "seed" N: seed = whole::<u64>,
-        "The seed of search=random (default 0)";
+        "The seed of what the search draws at random (default 0)";
     "registers" N: registers = positive::<u32>,
         "For target=cpu, how many arrays a fused loop may walk (default 16)";
     "weights" FILE: weights = path,
@@ -130,6 +130,8 @@ pub enum Search {
     #[default]
     Policy,
     Greedy,
+    Beam,
+    Anneal,
     Random,
     Exact,
     Pluto,
@@ -175,10 +177,11 @@ pub enum OptionError {
 }
 
 impl Search {
+    /// For shifts and interchanges.
     pub fn default_budget(self) -> usize {
         match self {
             Self::Policy => 64,
-            Self::Greedy | Self::Random => 4096,
+            Self::Greedy | Self::Beam | Self::Anneal | Self::Random => 4096,
             Self::Exact => 50_000,
             Self::Pluto | Self::Ols | Self::None => 1,
         }

@@ -12,6 +12,7 @@ use std::{
 
 use nestfuse_explore::{
     Account, Explored, Explorer, Pins, Strategy,
+    fill::{Method, Space, WideSearch},
     order::{Least, OrderGuide, Written},
     search::{Greedy, MoveGuide, OuterShifting, Random},
 };
@@ -156,6 +157,13 @@ impl Pass {
         self.explorer(&*target, &random).filling_gain(&self.subject(input, calls), optimised)
     }
 
+    /// The spaces in which a wide design for `input` is searched.
+    pub fn spaces(&self, input: &Function, calls: &Calls) -> Vec<Space> {
+        let Options { setting, ref device, interface, seed, .. } = self.options;
+        let target = setting.build(device, interface, self.calibration.clone());
+        self.explorer(&*target, &Random { seed }).spaces(&self.subject(input, calls))
+    }
+
     fn subject<'a>(&self, input: &Function, calls: &'a Calls) -> Subject<'a> {
         let Options { limits, interface, rate, reassociate, .. } = self.options;
         Subject::new(input.clone(), calls, limits, interface)
@@ -184,7 +192,15 @@ impl Pass {
     }
 
     fn explorer<'a>(&'a self, target: &'a dyn Target, random: &'a Random) -> Explorer<'a> {
-        let Options { search, budget, registers, rewrites, .. } = self.options;
+        let Options { search, budget, registers, rewrites, seed, .. } = self.options;
+        let method = match search {
+            Search::Greedy => Method::Greedy,
+            Search::Beam => Method::Beam,
+            Search::Anneal => Method::Anneal,
+            Search::Exact => Method::Exact,
+            _ => Method::Guided(&self.networks.design),
+        };
+        let wide = WideSearch { method, budget: budget.unwrap_or(method.default_budget()), seed };
         let budget = budget.unwrap_or(search.default_budget());
         let guided = |guide: &'a dyn MoveGuide| Strategy::Search {
             guide,
@@ -193,13 +209,13 @@ impl Pass {
         };
         let (order, strategy): (&dyn OrderGuide, _) = match search {
             Search::Policy => (&self.networks.order, guided(&self.networks.moves)),
-            Search::Greedy => (&Greedy, guided(&Greedy)),
+            Search::Greedy | Search::Beam | Search::Anneal => (&Greedy, guided(&Greedy)),
             Search::Random => (random, guided(random)),
             Search::Exact => (&Least, guided(&Greedy)),
             Search::Ols => (&Written, guided(&OuterShifting)),
             Search::Pluto => (&Written, Strategy::Pluto),
             Search::None => (&Written, Strategy::AsWritten),
         };
-        Explorer { target, order, strategy, rewrites, registers }
+        Explorer { target, order, strategy, wide, rewrites, registers }
     }
 }

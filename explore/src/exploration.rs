@@ -5,8 +5,8 @@ use nestfuse_target::{Anticipation, Objective, Target, Traits};
 use nestfuse_transform::{Design, Refusal, Stage, Subject};
 
 use crate::{
-    Account, Pins, Rewrites, appraisal::Appraisal, budget::Budget, order::OrderGuide,
-    search::MoveGuide, widening::Width,
+    Account, Pins, Rewrites, appraisal::Appraisal, budget::Budget, fill::WideSearch,
+    order::OrderGuide, search::MoveGuide, widening::Width,
 };
 
 /// A larger function is scheduled only once.
@@ -17,6 +17,7 @@ pub struct Explorer<'a> {
     pub target: &'a dyn Target,
     pub order: &'a dyn OrderGuide,
     pub strategy: Strategy<'a>,
+    pub wide: WideSearch<'a>,
     pub rewrites: Rewrites,
     /// On a processor, how many arrays a fused loop may walk.
     pub registers: u32,

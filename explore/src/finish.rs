@@ -110,7 +110,7 @@ impl Exploration<'_, '_> {
                 let Some(affine) = site.node.as_loop() else { continue };
                 let mut interval = affine.directives.pipeline;
                 if written.get(&affine.counter) != Some(&affine) {
-                    interval = default;
+                    interval = default.max(interval.filter(|_| !design.tiling.is_empty()));
                     walk(&affine.body, &mut |node| {
                         interval = interval.max(asked.get(&node.origin).copied())
                     });

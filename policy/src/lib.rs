@@ -1,7 +1,8 @@
-//! The two embedded networks that guide the search: one orders nests, one picks shifts and interchanges.
+//! The embedded policy. Its heads order nests, pick shifts and interchanges, and make wide designs.
 //!
 //! Inference is plain ndarray. A network only ranks legal choices, so no weights can make a result wrong.
 
+pub mod design;
 pub mod moves;
 pub mod order;
 mod parameters;

@@ -1,4 +1,4 @@
-//! A network's named matrices, and the layers that both networks are made of.
+//! A network's named matrices, and the layers that the networks are made of.
 
 use std::collections::BTreeMap;
 

@@ -18,7 +18,7 @@ pub enum FileError {
     NoHeader,
     #[error("its `{HEADER_KEY}` metadata is malformed ({0})")]
     Header(#[from] serde_json::Error),
-    #[error("format version {found}, but this release reads version {supported}")]
+    #[error("format version {found}, but this release reads up to version {supported}")]
     Version { found: u64, supported: u64 },
     #[error("tensor `{0}` is not a matrix of f32")]
     NotMatrix(String),
@@ -49,6 +49,7 @@ pub fn encode(
     Ok(safetensors::serialize(views, Some([(HEADER_KEY.to_owned(), header)].into()))?)
 }
 
+/// Of any version up to `supported`.
 pub fn decode<Header: DeserializeOwned>(
     supported: u64,
     bytes: &[u8],
@@ -57,7 +58,7 @@ pub fn decode<Header: DeserializeOwned>(
     let entries = metadata.metadata().as_ref();
     let text = entries.and_then(|entries| entries.get(HEADER_KEY)).ok_or(FileError::NoHeader)?;
     let Versioned::<serde_json::Value> { version: found, header } = serde_json::from_str(text)?;
-    if found != supported {
+    if !(1..=supported).contains(&found) {
         return Err(FileError::Version { found, supported });
     }
     let mut tensors = SafeTensors::deserialize(bytes)?.tensors();

@@ -8,13 +8,15 @@ use thiserror::Error;
 
 use crate::{
     Layout, Parameters,
+    design::{DesignNetwork, DesignSizes},
     moves::{MoveNetwork, MoveSizes},
     order::{OrderNetwork, OrderSizes},
     tensor_file::{self, FileError},
 };
 
-/// It covers the features too: weights mean nothing without the inputs that they were trained on.
-const VERSION: u64 = 1;
+/// It covers the features too: weights mean nothing without the inputs that they were trained on. Version 1
+/// has no design network, and is otherwise the same.
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -22,13 +24,15 @@ struct Header {
     order: Option<OrderSizes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     moves: Option<MoveSizes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    design: Option<DesignSizes>,
 }
 
 #[derive(Debug, Error)]
 pub enum WeightsError {
     #[error(transparent)]
     File(#[from] FileError),
-    #[error("it holds neither network")]
+    #[error("it holds no network")]
     Empty,
     #[error("the order network's heads do not divide its embedding")]
     Heads,
@@ -40,22 +44,24 @@ pub enum WeightsError {
     Unknown(String),
 }
 
-/// The contents of one file: either network, or both.
+/// The contents of one file: any of the networks.
 #[derive(Clone, Debug, Default)]
 pub struct Weights {
     pub order: Option<OrderNetwork>,
     pub moves: Option<MoveNetwork>,
+    pub design: Option<DesignNetwork>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Networks {
     pub order: OrderNetwork,
     pub moves: MoveNetwork,
+    pub design: DesignNetwork,
 }
 
 impl Weights {
     pub fn decode(bytes: &[u8]) -> Result<Self, WeightsError> {
-        let (Header { order, moves }, mut all) = tensor_file::decode(VERSION, bytes)?;
+        let (Header { order, moves, design }, mut all) = tensor_file::decode(VERSION, bytes)?;
         let mut weights = Self::default();
         if let Some(sizes) = order {
             if !sizes.is_consistent() {
@@ -68,8 +74,11 @@ impl Weights {
             weights.moves =
                 Some(MoveNetwork { sizes, parameters: take(&mut all, sizes.layout())? });
         }
+        if let Some(sizes) = design {
+            weights.design = Some(DesignNetwork::new(sizes, take(&mut all, sizes.layout())?));
+        }
         match all.0.into_keys().next() {
-            _ if order.is_none() && moves.is_none() => Err(WeightsError::Empty),
+            _ if order.is_none() && moves.is_none() && design.is_none() => Err(WeightsError::Empty),
             Some(name) => Err(WeightsError::Unknown(name)),
             None => Ok(weights),
         }
@@ -78,14 +87,17 @@ impl Weights {
     pub fn encode(&self) -> Result<Vec<u8>, FileError> {
         let order = self.order.as_ref();
         let moves = self.moves.as_ref();
+        let design = self.design.as_ref();
         let parts = order
             .map(|network| &network.parameters)
             .into_iter()
-            .chain(moves.map(|network| &network.parameters));
+            .chain(moves.map(|network| &network.parameters))
+            .chain(design.map(DesignNetwork::parameters));
         let all = Parameters(parts.flat_map(|part| part.0.clone()).collect());
         let header = Header {
             order: order.map(|network| network.sizes),
             moves: moves.map(|network| network.sizes),
+            design: design.map(|network| network.sizes),
         };
         tensor_file::encode(VERSION, header, &all)
     }
@@ -107,8 +119,10 @@ impl Networks {
                 |bytes: &[u8]| Weights::decode(bytes).expect("a test reads the embedded weights");
             let order = read(include_bytes!("../weights/order.safetensors")).order;
             let moves = read(include_bytes!("../weights/moves.safetensors")).moves;
-            let (order, moves) = order.zip(moves).expect("each file holds its network");
-            Networks { order, moves }
+            let design = read(include_bytes!("../weights/design.safetensors")).design;
+            let ((order, moves), design) =
+                order.zip(moves).zip(design).expect("each file holds its network");
+            Networks { order, moves, design }
         });
         EMBEDDED.clone()
     }
@@ -130,6 +144,7 @@ impl Networks {
         Self {
             order: weights.order.unwrap_or(self.order),
             moves: weights.moves.unwrap_or(self.moves),
+            design: weights.design.unwrap_or(self.design),
         }
     }
 
@@ -137,6 +152,8 @@ impl Networks {
     pub fn untrained(mut self, seed: u64) -> Self {
         self.order.parameters = self.order.sizes.layout().initialise(seed);
         self.moves.parameters = self.moves.sizes.layout().initialise(seed);
+        self.design =
+            DesignNetwork::new(self.design.sizes, self.design.sizes.layout().initialise(seed));
         self
     }
 }
@@ -148,19 +165,38 @@ mod tests {
     fn refusal(spoil: impl FnOnce(&mut Parameters)) -> String {
         let mut moves = Networks::embedded().moves;
         spoil(&mut moves.parameters);
-        let bytes = Weights { order: None, moves: Some(moves) }.encode().unwrap();
+        let bytes = Weights { moves: Some(moves), ..Weights::default() }.encode().unwrap();
         Weights::decode(&bytes).unwrap_err().to_string()
     }
 
     #[test]
-    fn both_networks_survive_one_file() {
-        let Networks { order, moves } = Networks::embedded();
-        let bytes =
-            Weights { order: Some(order.clone()), moves: Some(moves.clone()) }.encode().unwrap();
+    fn the_whole_policy_survives_one_file_of_under_2_megabytes() {
+        let Networks { order, moves, design } = Networks::embedded();
+        let all = Weights {
+            order: Some(order.clone()),
+            moves: Some(moves.clone()),
+            design: Some(design.clone()),
+        };
+        let bytes = all.encode().unwrap();
         let read = Weights::decode(&bytes).unwrap();
         assert_eq!(read.order.unwrap().parameters, order.parameters);
         assert_eq!(read.moves.unwrap().parameters, moves.parameters);
-        assert!(bytes.len() < 4_000_000);
+        assert_eq!(read.design.unwrap().parameters(), design.parameters());
+        assert!(bytes.len() < 2_000_000);
+    }
+
+    #[test]
+    fn weights_of_version_1_replace_only_their_own_head() {
+        let stored =
+            Weights::decode(include_bytes!("../../fixtures/formats/weights-1.safetensors"))
+                .unwrap();
+        let (embedded, moves) = (Networks::embedded(), stored.moves.clone().unwrap());
+        let networks = embedded.clone().with(stored);
+        assert!(
+            networks.moves.parameters == moves.parameters
+                && moves.parameters != embedded.moves.parameters
+        );
+        assert_eq!(networks.design.parameters(), embedded.design.parameters());
     }
 
     #[test]
@@ -185,8 +221,8 @@ mod tests {
 
     #[test]
     fn a_later_version_is_refused() {
-        let header = Header { order: None, moves: None };
+        let header = Header { order: None, moves: None, design: None };
         let bytes = tensor_file::encode(VERSION + 1, header, &Parameters::default()).unwrap();
-        assert!(Weights::decode(&bytes).unwrap_err().to_string().contains("format version 2"));
+        assert!(Weights::decode(&bytes).unwrap_err().to_string().contains("format version 3"));
     }
 }

@@ -25,6 +25,7 @@ use nestfuse_transform::apply;
 use crate::{
     problems::{POINTS, explorer, latency, problems, subject},
     programs::{UNSEEN, functions},
+    race::geometric_mean,
 };
 
 const SMALL_BUDGET: usize = 32;
@@ -85,11 +86,6 @@ struct Score {
     cut: f64,
     mean_time: Duration,
     worst_guide_time: Duration,
-}
-
-fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = ratios.len().max(1) as f64;
-    (ratios.map(f64::ln).sum::<f64>() / count).exp()
 }
 
 impl Contender<'_> {

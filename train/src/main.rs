@@ -1,7 +1,8 @@
-//! `nestfuse-train`: trains the two networks, reproduces the papers, and compares the searches.
+//! `nestfuse-train`: trains the policy, reproduces the papers, and compares the searches.
 
 mod chart;
 mod compare;
+mod design;
 mod learner;
 mod moves;
 mod order;
@@ -10,6 +11,7 @@ mod plot;
 mod ppo;
 mod problems;
 mod programs;
+mod race;
 mod run;
 mod workloads;
 
@@ -22,10 +24,11 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Args, Parser};
 use nestfuse_driver::{Options, Pass};
-use nestfuse_policy::{Parameters, Weights, moves::MoveNetwork};
+use nestfuse_policy::{Parameters, Weights, design::DesignNetwork, moves::MoveNetwork};
 use nestfuse_schedule::graph::FusionGraph;
 
 use crate::{
+    design::DesignTrainer,
     moves::MoveTrainer,
     order::{
         OrderTrainer, Preset,
@@ -61,6 +64,13 @@ enum Command {
         #[command(flatten)]
         run: Run,
     },
+    /// Train the heads that make wide designs, on generated programs at real sizes
+    Design {
+        #[arg(long, default_value = "4000")]
+        programs: NonZero<usize>,
+        #[command(flatten)]
+        run: Run,
+    },
     /// Train Takahashi et al.'s agent on one MLIR file, as their paper does
     Paper(paper::Paper),
     /// Print a fusion order for each graph of a JSON Lines file
@@ -72,8 +82,10 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         weights: Option<PathBuf>,
     },
-    /// Compare the searches, and print the tables as Markdown
+    /// Compare the searches for shifts and interchanges, and print the tables as Markdown
     Compare(compare::Compare),
+    /// Run whole searches at rising budgets, and print how their cycles fall with time
+    Race(race::Race),
     /// Draw the speed-ups of stored reports
     Chart(chart::Chart),
     /// Write generated programs as MLIR files
@@ -145,7 +157,7 @@ impl Command {
                 let steps = trainer.steps;
                 run.train("order", trainer, steps, |trainer, all| Weights {
                     order: Some(trainer.network(&all)),
-                    moves: None,
+                    ..Weights::default()
                 })
             }
             Self::HardwareOrder { programs, run } => {
@@ -153,14 +165,14 @@ impl Command {
                 let trainer = HardwareOrderTrainer::new(run.seed, steps, programs.get())?;
                 run.train("hardware-order", trainer, steps, |trainer, all| Weights {
                     order: Some(trainer.network(&all)),
-                    moves: None,
+                    ..Weights::default()
                 })
             }
             Self::Moves { programs, run } => {
                 let steps = run.steps.map_or(moves::STEPS, NonZero::get);
                 let weights = |_: &_, parameters| Weights {
-                    order: None,
                     moves: Some(MoveNetwork { sizes: moves::SIZES, parameters }),
+                    ..Weights::default()
                 };
                 run.train(
                     "moves",
@@ -169,9 +181,19 @@ impl Command {
                     weights,
                 )
             }
+            Self::Design { programs, run } => {
+                let trainer =
+                    DesignTrainer::new(run.seed, run.steps.map(NonZero::get), programs.get())?;
+                let steps = trainer.steps;
+                run.train("design", trainer, steps, |_, parameters| Weights {
+                    design: Some(DesignNetwork::new(design::SIZES, parameters)),
+                    ..Weights::default()
+                })
+            }
             Self::Paper(paper) => paper.run(),
             Self::Solve { graphs, beam, weights } => solve(&graphs, beam.get(), weights),
             Self::Compare(compare) => compare.run(),
+            Self::Race(race) => race.run(),
             Self::Chart(chart) => chart.run(),
             Self::Generate { directory, count, seed, real: true, .. } => (0..count)
                 .try_for_each(|stream| workloads::workload(seed, stream).write(&directory)),

@@ -1,7 +1,12 @@
 //! The search problems that the pass would meet in a function.
 
 use nestfuse_driver::Options;
-use nestfuse_explore::{Explorer, Rewrites, Strategy, order::OrderGuide, search::Problem};
+use nestfuse_explore::{
+    Explorer, Rewrites, Strategy,
+    fill::{Method, WideSearch},
+    order::OrderGuide,
+    search::Problem,
+};
 use nestfuse_program::{Calls, Function, Interface};
 use nestfuse_schedule::limits::Limits;
 use nestfuse_target::{Device, Objective, Setting, Target, TargetName};
@@ -27,6 +32,11 @@ pub fn explorer<'a>(
         target,
         order,
         strategy,
+        wide: WideSearch {
+            method: Method::Greedy,
+            budget: Method::Greedy.default_budget(),
+            seed: 0,
+        },
         rewrites: Rewrites::default(),
         registers: Options::default().registers,
     }

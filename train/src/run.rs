@@ -8,6 +8,7 @@ use nestfuse_policy::{Parameters, tensor_file};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::learner::Learner;
 
@@ -25,6 +26,15 @@ pub trait Trainer {
     fn initial(&self) -> Parameters;
     fn step(&mut self, step: usize, learner: &mut Learner, random: &mut ChaCha8Rng) -> Result<()>;
     fn measure(&mut self, parameters: &Parameters) -> Result<f64>;
+
+    /// What its steps have learnt apart from the parameters, for a checkpoint to keep.
+    fn notes(&self) -> Result<Value> {
+        Ok(Value::Null)
+    }
+
+    fn recall(&mut self, _notes: Value) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +43,8 @@ struct Progress {
     steps: usize,
     updates: i32,
     curve: Vec<(f64, f64)>,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    notes: Value,
 }
 
 pub struct Trained {
@@ -61,9 +73,11 @@ pub fn train<T: Trainer>(
 ) -> Result<Trained> {
     let settings = format!("seed {seed}, {steps} steps, {}", trainer.settings());
     let mut learner = Learner::new(trainer.initial());
-    let mut progress = Progress { settings, steps: 0, updates: 0, curve: Vec::new() };
+    let mut progress =
+        Progress { settings, steps: 0, updates: 0, curve: Vec::new(), notes: Value::Null };
     if checkpoint.exists() {
         resume(checkpoint, &mut learner, &mut progress)
+            .and_then(|()| trainer.recall(progress.notes.take()))
             .with_context(|| format!("cannot resume from {}", checkpoint.display()))?;
     } else {
         progress.curve.push((0.0, trainer.measure(&learner.parameters)?));
@@ -78,6 +92,7 @@ pub fn train<T: Trainer>(
             let measure = trainer.measure(&learner.parameters)?;
             progress.curve.push((done as f64, measure));
             (progress.steps, progress.updates) = (done, learner.updates);
+            progress.notes = trainer.notes()?;
             save(checkpoint, &learner, &progress)?;
             bar.set_message(format!("{}: {measure:.4}", T::MEASURE));
             if bar.is_hidden() {

@@ -24,7 +24,11 @@ fn output(command: &mut Command) -> Result<String, String> {
 fn a_killed_run_resumes_to_the_same_weights() {
     let directory = tempfile::tempdir().unwrap();
     let here = directory.path();
-    for (name, flags) in [("order", "--steps 60"), ("moves", "--steps 40 --programs 60")] {
+    for (name, flags) in [
+        ("order", "--steps 60"),
+        ("moves", "--steps 40 --programs 60"),
+        ("design", "--steps 3 --programs 3"),
+    ] {
         output(&mut command(&format!("{name} {flags} --out whole"), here)).unwrap();
         let mut broken = command(&format!("{name} {flags} --out broken"), here)
             .stderr(Stdio::null())
@@ -150,4 +154,24 @@ fn workloads_of_every_family_parse_and_do_not_depend_on_the_count() {
             .map(|folder| fs::read_to_string(here.join(folder).join(&name)).unwrap());
         assert!(few == many && few.starts_with("// part="), "{name}");
     }
+}
+
+#[test]
+fn a_race_has_a_row_for_each_suite_and_locates_a_bad_line() {
+    let directory = tempfile::tempdir().unwrap();
+    let here = directory.path();
+    fs::copy(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/kernels/mvt.mlir"),
+        here.join("a b.mlir"),
+    )
+    .unwrap();
+    let table = "\u{feff}wide\ta b.mlir\tfill=50 partition-args\r\nplain\ta b.mlir\r\n";
+    fs::write(here.join("race.tsv"), table).unwrap();
+    let printed = output(&mut command("race race.tsv --times 1 --plot race.svg", here)).unwrap();
+    let suites: Vec<&str> =
+        printed.lines().skip(2).filter_map(|row| row.split('|').nth(1)).map(str::trim).collect();
+    assert_eq!(suites, ["wide", "plain", "All"]);
+    assert!(fs::read_to_string(here.join("race.svg")).unwrap().contains("anneal"));
+    fs::write(here.join("race.tsv"), format!("{table}wide\ta b.mlir\tfill=500\n")).unwrap();
+    assert!(output(&mut command("race race.tsv", here)).unwrap_err().contains("race.tsv:3"));
 }

@@ -53,6 +53,19 @@ fn bad_options_and_files_are_named() {
 }
 
 #[test]
+fn a_search_gives_one_design_on_any_number_of_cores() {
+    let chain = fixture("large/mm3.mlir");
+    for search in ["policy", "beam", "anneal"] {
+        let words = format!(
+            "opt --part xcu280 --fill 100 --max-dsp 300 --partition-args --search {search} --budget 128"
+        );
+        let [one, five] = ["1", "5"]
+            .map(|threads| nestfuse(&words, [&chain]).env("RAYON_NUM_THREADS", threads).succeeds());
+        assert!(one == five && one.contains("nestfuse.unroll"), "{search}");
+    }
+}
+
+#[test]
 fn remarks_are_printed_on_request() {
     let blur = fixture("kernels/blur.mlir");
     assert_eq!(nestfuse("opt", [&blur]).exits(0).1, "");

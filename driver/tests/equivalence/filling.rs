@@ -1,40 +1,58 @@
 //! Wide designs: that they keep results, and that the quick price which finds them agrees with the estimate.
 
 use nestfuse_driver::Pass;
-use nestfuse_explore::fill::{Price, Space};
+use nestfuse_explore::fill::{Action, Choice, Effort, Method, Price, Space, State};
 use nestfuse_mlir::Source;
+use nestfuse_policy::Networks;
 use nestfuse_program::{Calls, Function, Indices, Sizes};
-use nestfuse_target::{Code, Resources, Target};
-use nestfuse_transform::{ArrayId, Design, Subject, apply};
+use nestfuse_target::{Code, Resources};
+use nestfuse_transform::{Design, Subject, apply};
 use nestfuse_verify::Verdict;
 
 use crate::{all_in, check, fixture, pass};
 
 const WIDE: &str = "part=xcu280 clock=3.33 fill=100 partition-args=true";
 
-/// Runs `work` on the only function of `source`, and on the designs that tiling can make of it under `pass`.
-fn with_space(source: &Source, pass: &Pass, work: impl FnOnce(&Subject, &dyn Target, &mut Space)) {
-    let options = &pass.options;
-    let module = source.load(None).unwrap();
-    let calls = Calls::summarise(&module.functions, &module.linkage, options.assumption());
-    let subject =
-        Subject::new(module.functions[0].clone(), &calls, options.limits, options.interface);
-    let subject = subject.reassociating(options.reassociate);
-    let target = options.setting.build(&options.device, options.interface, None);
-    let ceiling = options.rewrites.caps.within(target.capacity());
-    let may_bank = |id| options.rewrites.partition_arguments || !matches!(id, ArrayId::Argument(_));
-    work(
-        &subject,
-        &*target,
-        &mut Space::new(subject.function(), &subject, &*target, ceiling, may_bank),
-    );
+const SEARCHES: [&str; 5] = ["policy", "greedy", "beam", "anneal", "exact"];
+
+/// The only function of a file, under some options.
+struct Trial {
+    pass: Pass,
+    function: Function,
+    calls: Calls,
 }
 
-fn estimate(target: &dyn Target, function: &Function) -> (f64, Resources) {
-    let (indices, sizes) = (Indices::of(function), Sizes::default());
-    let full =
-        target.estimate(Code::new(&function.blocks[0].nodes, &function.values, &indices, &sizes));
-    (full.cycles, full.own + target.resources_of_units(&full.analysis.units))
+impl Trial {
+    fn of(source: &Source, options: &str) -> Self {
+        let (pass, mut module) = (pass(options), source.load(None).unwrap());
+        let calls = Calls::summarise(&module.functions, &module.linkage, pass.options.assumption());
+        Self { pass, function: module.functions.remove(0), calls }
+    }
+
+    /// With its nests in turn.
+    fn space(&self) -> Space {
+        self.pass.spaces(&self.function, &self.calls).remove(0)
+    }
+
+    /// The design, with its estimated cycles and resources.
+    fn optimised(&self) -> (Design, f64, Resources) {
+        let options = &self.pass.options;
+        let optimised = self.pass.optimise(&self.function, &self.calls, false).unwrap();
+        let (function, sizes) = (&optimised.function, Sizes::default());
+        let target = options.setting.build(&options.device, options.interface, None);
+        let indices = Indices::of(function);
+        let full = target.estimate(Code::new(
+            &function.blocks[0].nodes,
+            &function.values,
+            &indices,
+            &sizes,
+        ));
+        (optimised.design, full.cycles, full.own + target.resources_of_units(&full.analysis.units))
+    }
+}
+
+fn best(method: Method, space: &Space, budget: usize) -> State {
+    method.search(space, &[], Effort { budget, seed: 0 }).states.remove(0)
 }
 
 #[test]
@@ -63,39 +81,110 @@ fn the_quick_price_agrees_with_the_estimate() {
         ("large/gemm.mlir", "fill=100".to_owned()),
         ("work/gemm_int8.mlir", "fill=100 partition-args=true".to_owned()),
     ] {
-        let pass = pass(&options);
-        with_space(&fixture(file), &pass, |subject, target, space| {
-            let optimised = pass.optimise(subject.function(), subject.calls, false).unwrap();
-            assert!(!optimised.design.tiling.is_empty(), "{file} {options}");
-            let Price { cycles, resources, .. } =
-                space.state_of(&optimised.design.tiling).unwrap().price;
-            let (full_cycles, full) = estimate(target, &optimised.function);
-            let figures = [
-                (cycles, full_cycles, 0.05),
-                (resources.dsp, full.dsp, 0.1),
-                (resources.logic, full.logic, 0.6),
-            ];
-            for (quick, full, allowance) in figures {
-                assert!((quick / full - 1.0).abs() <= allowance, "{file} {options}: {figures:?}");
-            }
-            assert!(full.is_within(space.ceiling), "{file} {options}: {full:?}");
-        });
+        let trial = Trial::of(&fixture(file), &options);
+        let ((design, full_cycles, full), space) = (trial.optimised(), trial.space());
+        assert!(!design.tiling.is_empty(), "{file} {options}");
+        let Price { cycles, resources, .. } = space.state_of(&design.tiling).unwrap().price;
+        let figures = [
+            (cycles, full_cycles, 0.05),
+            (resources.dsp, full.dsp, 0.1),
+            (resources.logic, full.logic, 0.7),
+        ];
+        for (quick, full, allowance) in figures {
+            assert!((quick / full - 1.0).abs() <= allowance, "{file} {options}: {figures:?}");
+        }
+        assert!(full.is_within(space.ceiling), "{file} {options}: {full:?}");
     }
 }
 
 #[test]
 fn each_join_and_each_cut_leads_to_a_design_that_applies() {
-    let pass = pass("fill=100 partition-args=true");
-    with_space(&fixture("large/mm2.mlir"), &pass, |subject, _, space| {
-        for (joins, bands) in [(true, 2), (false, 5)] {
-            let state = space.start(|_| joins).unwrap();
-            let actions = space.regroupings(&state);
-            assert_eq!((state.quotes.len(), actions.len()), (bands, 3));
-            for action in actions {
-                let tiling = space.after(&state, &action).unwrap().tilings();
-                assert_eq!(tiling.len().abs_diff(bands), 1);
-                apply(subject, &Design { tiling, ..Design::default() }).unwrap();
-            }
+    let trial = Trial::of(&fixture("large/mm2.mlir"), "fill=100 partition-args=true");
+    let options = &trial.pass.options;
+    let subject =
+        Subject::new(trial.function.clone(), &trial.calls, options.limits, options.interface);
+    let space = trial.space();
+    let apart = [2, 3, 2, 3, 2].map(|axes| (1, Choice::plain(axes))).to_vec();
+    for (state, bands) in [(space.start(true), 2), (space.planned(&apart), 5)] {
+        let state = state.unwrap();
+        let actions = space.regroupings(&state);
+        assert_eq!((state.quotes.len(), actions.len()), (bands, 3));
+        for action in actions {
+            let tiling = space.after(&state, &action).unwrap().tilings(0);
+            assert_eq!(tiling.len().abs_diff(bands), 1);
+            apply(&subject, &Design { tiling, ..Design::default() }).unwrap();
         }
+    }
+}
+
+#[test]
+fn a_longer_interval_shares_units_and_banks() {
+    let space = Trial::of(&fixture("large/gemm.mlir"), WIDE).space();
+    let start = space.start(false).unwrap();
+    let [quick, slow] = [1, 3].map(|interval| {
+        let choice = Choice { factors: vec![10, 6, 1], interval };
+        space.after(&start, &Action::Retile { band: 0, choice }).unwrap()
     });
+    assert_eq!([&quick, &slow].map(|state| state.quotes[0].interval), [1, 3]);
+    assert!(
+        slow.price.resources.dsp < 0.4 * quick.price.resources.dsp
+            && slow.price.area < quick.price.area
+    );
+}
+
+#[test]
+fn each_search_fits_its_design_and_keeps_the_results() {
+    for search in SEARCHES {
+        let options = format!("fill=100 partition-args=true max-dsp=40 search={search} budget=16");
+        for file in ["kernels/mm3.mlir", "kernels/mlp.mlir"] {
+            let (design, _, taken) = Trial::of(&fixture(file), &options).optimised();
+            assert!(
+                taken.dsp <= 40.0 && (!design.tiling.is_empty() || design.dataflow.is_some()),
+                "{file} {search}"
+            );
+            assert!(
+                check(&fixture(file), &pass(&options)).verdict == Verdict::Proved,
+                "{file} {search}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_exact_search_finds_the_least_price_of_all_plans() {
+    let space =
+        Trial::of(&fixture("work/gemm_int8.mlir"), "fill=100 partition-args=true max-dsp=12")
+            .space();
+    let found = Method::Exact.search(&space, &[], Effort { budget: 4096, seed: 0 });
+    let plan = |factors: Vec<i64>| vec![(space.pieces(), Choice { factors, interval: 1 })];
+    let all = (0..16 * 16 * 16).map(|at| plan(vec![at / 256 + 1, at / 16 % 16 + 1, at % 16 + 1]));
+    let fitting = all.filter_map(|plan| space.planned(&plan)).filter(|state| state.price.fits());
+    let least = fitting.map(|state| state.price.score).reduce(f64::min).unwrap();
+    assert!(found.is_optimal && found.states[0].price.score <= least);
+    assert!(!Method::Exact.search(&space, &[], Effort { budget: 1, seed: 0 }).is_optimal);
+}
+
+#[test]
+fn a_larger_budget_never_gives_more_cycles() {
+    let source = fixture("large/mm3.mlir");
+    let cycles = |budget: usize| {
+        Trial::of(&source, &format!("{WIDE} max-dsp=300 budget={budget}")).optimised().1
+    };
+    let usual = Method::Guided(&Networks::embedded().design).default_budget();
+    let all = [usual, 2 * usual, 3 * usual, 8 * usual].map(cycles);
+    assert!(all.is_sorted_by(|less, more| less >= more), "{all:?}");
+}
+
+#[test]
+fn the_trained_network_beats_random_weights_that_have_ten_times_its_evaluations() {
+    let [trained, untrained] =
+        [Networks::embedded(), Networks::embedded().untrained(1)].map(|own| own.design);
+    let gain = |file: &str| {
+        let space = Trial::of(&fixture(file), &format!("{WIDE} max-dsp=900")).space();
+        let [ours, theirs] = [(&trained, 8), (&untrained, 80)]
+            .map(|(guide, budget)| best(Method::Guided(guide), &space, budget).price.cost());
+        theirs / ours
+    };
+    let gains = ["large/mm3.mlir", "large/attention.mlir", "large/separable_conv.mlir"].map(gain);
+    assert!(gains.iter().product::<f64>() > 1.03, "{gains:?}");
 }

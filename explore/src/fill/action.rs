@@ -1,20 +1,16 @@
-//! The moves between states. Each is legal by the band's dependences; the order of the loops, the way that sums
-//! are added, the buffers and the banks then follow from the factors.
+//! The moves between states, which every search shares. Each is legal by the band's dependences, or leads nowhere.
 
-use nestfuse_transform::Axis;
+use std::{ops::Range, sync::Arc};
 
-use super::{
-    Space, State,
-    factors::{is_sensible, useful_factors},
-};
+use super::{Choice, Quote, Space, State, factors::banked_factors, quote::Rated};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// A band, by its place in the state, takes other factors.
-    Retile { band: usize, factors: Vec<i64> },
-    /// A band is joined with the next. The result keeps the factors of the deeper one if it can.
+    /// A band, by its place in the state, takes other factors or another interval.
+    Retile { band: usize, choice: Choice },
+    /// A band is joined with the next. The result keeps the choice of the deeper one if it can.
     Join { band: usize },
-    /// A band is cut in two before one of its pieces. The deeper part keeps the factors if it can.
+    /// A band is cut in two before one of its pieces. The deeper part keeps the choice if it can.
     Cut { band: usize, piece: usize },
 }
 
@@ -25,93 +21,76 @@ impl Action {
     }
 }
 
-impl Space<'_> {
+impl Space {
     /// The joins and the cuts.
-    pub fn regroupings(&mut self, state: &State) -> Vec<Action> {
-        let mut actions = Vec::new();
-        for (band, quote) in state.quotes.iter().enumerate() {
-            let [first, last] = quote.tiling.pieces;
-            for piece in first + 1..=last {
-                let parts = [[first, piece - 1], [piece, last]];
-                if parts.into_iter().all(|pieces| self.plain_quote(pieces).is_some()) {
-                    actions.push(Action::Cut { band, piece });
-                }
+    pub fn regroupings(&self, state: &State) -> Vec<Action> {
+        let of_band = |(band, quote): (usize, &Arc<Quote>)| {
+            let [first, last] = quote.rated.span;
+            let cuts = (first + 1..=last).map(move |piece| Action::Cut { band, piece });
+            cuts.chain([Action::Join { band }])
+        };
+        let all = state.quotes.iter().enumerate().flat_map(of_band);
+        all.filter(|action| self.regrouping(state, action).is_some()).collect()
+    }
+
+    /// The bands that a join or a cut replaces, and those that it makes.
+    fn regrouping(
+        &self,
+        state: &State,
+        action: &Action,
+    ) -> Option<(Range<usize>, Vec<&Arc<Rated>>)> {
+        let [first, last] = state.quotes.get(action.band())?.rated.span;
+        match *action {
+            Action::Retile { .. } => None,
+            Action::Join { band } => {
+                let last = state.quotes.get(band + 1)?.rated.span[1];
+                Some((band..band + 2, vec![self.band([first, last])?]))
             }
-            if state.quotes.get(band + 1).is_some_and(|next| self.joined(quote, next).is_some()) {
-                actions.push(Action::Join { band });
+            Action::Cut { band, piece } => {
+                let parts = [self.band([first, piece.checked_sub(1)?])?, self.band([piece, last])?];
+                Some((band..band + 1, parts.to_vec()))
             }
         }
-        actions
     }
 
     /// The priced state that `action` leads to; `None` if it is not legal, or no banks then serve all the bands.
-    pub fn after(&mut self, state: &State, action: &Action) -> Option<State> {
-        let band = action.band();
-        let own = state.quotes.get(band)?;
-        let [first, last] = own.tiling.pieces;
-        let (parts, replaced) = match action {
-            Action::Retile { factors, .. } => {
-                let axes = &own.band().axes;
-                let fits = |(axis, &factor): (&Axis, &i64)| (1..=axis.trips).contains(&factor);
-                if factors.len() != axes.len() || !axes.iter().zip(factors).all(fits) {
-                    return None;
-                }
-                let quote = self.best_quote(&own.rated, factors)?;
-                return self.with(state, band, &quote, true);
-            }
-            Action::Join { .. } => {
-                (vec![[first, state.quotes.get(band + 1)?.tiling.pieces[1]]], band..band + 2)
-            }
-            Action::Cut { piece, .. } => {
-                (vec![[first, piece.checked_sub(1)?], [*piece, last]], band..band + 1)
-            }
-        };
-        let mut quotes = Vec::new();
-        for pieces in parts {
-            let rated = self.rated(pieces)?;
-            let mut former = state.quotes[replaced.clone()].iter();
-            let kept = former.find(|quote| {
-                quote.band().origin == rated.band.origin
-                    && quote.band().axes.len() == rated.band.axes.len()
-            });
-            let fits = |factors: &&Vec<i64>| {
-                rated.band.axes.iter().zip(*factors).all(|(axis, &factor)| factor <= axis.trips)
-            };
-            let kept = kept
-                .map(|quote| &quote.tiling.factors)
-                .filter(fits)
-                .and_then(|factors| self.best_quote(&rated, factors));
-            quotes.push(kept.or_else(|| self.plain_quote(pieces))?);
+    pub fn after(&self, state: &State, action: &Action) -> Option<State> {
+        if let Action::Retile { band, choice } = action {
+            return self.retiled(state, *band, choice);
         }
+        let (replaced, made) = self.regrouping(state, action)?;
+        let quote = |rated: &Arc<Rated>| {
+            let former = state.quotes[replaced.clone()].iter();
+            let mut choices =
+                former.filter(|own| own.band().origin == rated.band.origin).map(|own| own.choice());
+            let kept = choices.find(|choice| choice.suits(&rated.band.axes));
+            kept.and_then(|choice| self.best_quote(rated, &choice))
+                .or_else(|| self.plain_quote(rated))
+        };
+        let quotes: Vec<Arc<Quote>> = made.into_iter().map(quote).collect::<Option<_>>()?;
         let mut all = state.quotes.clone();
         all.splice(replaced, quotes);
         self.state(all)
     }
-}
 
-/// The factors that differ from a band's in one axis, or in two with about as many copies.
-pub(super) fn neighbours(state: &State, band: usize) -> Vec<Vec<i64>> {
-    let quote = &state.quotes[band];
-    let (axes, now) = (&quote.band().axes, &quote.tiling.factors);
-    let useful: Vec<Vec<i64>> = axes.iter().map(useful_factors).collect();
-    let mut all = Vec::new();
-    for (axis, own) in useful.iter().enumerate() {
-        for &factor in own.iter().filter(|&&factor| factor != now[axis]) {
-            let mut factors = now.clone();
-            factors[axis] = factor;
-            for other in (0..axes.len()).filter(|&other| other != axis) {
-                let room = now[axis] * now[other] / factor;
-                let largest = useful[other]
-                    .iter()
-                    .rfind(|&&factor| factor <= room)
-                    .filter(|&&own| own != now[other]);
-                all.extend(
-                    largest.map(|&own| [&factors[..other], &[own], &factors[other + 1..]].concat()),
-                );
-            }
-            all.push(factors);
-        }
+    pub(super) fn retiled(&self, state: &State, band: usize, choice: &Choice) -> Option<State> {
+        let rated = &state.quotes.get(band)?.rated;
+        let quote = choice.suits(&rated.band.axes).then(|| self.best_quote(rated, choice))??;
+        self.with(state, band, &quote)
     }
-    all.retain(|factors| is_sensible(axes, factors));
-    all
+
+    /// The factors for an axis of a band that suit the banks that its arrays have in `state`.
+    pub(super) fn banked_factors(&self, state: &State, rated: &Rated, axis: usize) -> Vec<i64> {
+        let mut factors = Vec::new();
+        for (traffic, &array) in rated.band.traffic.iter().zip(&rated.arrays) {
+            for (dimension, stride) in traffic.strides(axis) {
+                let partition = state.built[array].partitions.get(dimension);
+                factors.extend(banked_factors(partition.map_or(1, |own| own.banks()), stride));
+            }
+        }
+        factors.retain(|&factor| factor <= rated.band.axes[axis].trips);
+        factors.sort_unstable();
+        factors.dedup();
+        factors
+    }
 }

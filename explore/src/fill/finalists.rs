@@ -1,38 +1,55 @@
-//! From states to designs: the best state is made into code and estimated in full.
-//!
-//! The quick price leaves out some of what the estimate sees, such as the registers that delay operands. So where
-//! the two differ in a resource that binds, the ceiling is scaled by their ratio, and the search runs again.
+//! From states to designs: a state is made into code, given its banks, and estimated in full.
 
 use std::collections::BTreeMap;
 
-use nestfuse_program::{Function, Partition};
+use nestfuse_program::{Function, Partition, ValueId};
 use nestfuse_schedule::remark::RemarkKind;
 use nestfuse_target::Resources;
-use nestfuse_transform::{ArrayId, Material, Partitionable, Refusal, Stage, Unrolling};
+use nestfuse_transform::{
+    ArrayId, Lineup, Material, Partitionable, Refusal, Stage, Subject, Unrolling,
+};
 
 use super::{
-    Space, State,
+    Measured, Method, Space, State, Survey,
     memory::{Array, Holding, Home, MEDIA, banks_of, spill},
-    search,
     wording::remarks,
 };
 use crate::{
-    Strategy,
+    Explorer, Pins, Strategy,
     contest::Finalist,
     exploration::{Candidate, Exploration},
     pins::demands,
 };
 
-/// How often the search may run.
-const ROUNDS: usize = 4;
-/// The quick price is near enough if it is within this share of the estimate.
-const AGREEMENT: f64 = 0.04;
-/// Each round that ends over the ceiling lowers it by this share more than the error calls for.
-const CAUTION: f64 = 0.004;
 /// Fewer are not worth the time of a search.
 const NOTABLE_BLOCK_RAMS: f64 = 8.0;
 
-impl Exploration<'_, '_> {
+/// One task of a state.
+#[derive(Clone, Copy)]
+pub struct Priced<'a> {
+    pub space: &'a Space,
+    pub state: &'a State,
+    pub task: usize,
+}
+
+impl Explorer<'_> {
+    /// The spaces of the subject's wide designs: with its nests in turn, and as tasks if those may be faster.
+    pub fn spaces(&self, subject: &Subject) -> Vec<Space> {
+        let pins = Pins::default();
+        let exploration = Exploration::new(*self, subject, &pins);
+        let mut survey = Survey::new(self.target, exploration.ceiling());
+        let in_turn =
+            exploration.survey(&mut survey, subject.function(), 1.0).map(|_| survey.space);
+        in_turn.into_iter().chain(exploration.space_of_tasks()).collect()
+    }
+}
+
+impl<'calls> Exploration<'_, 'calls> {
+    /// What a wide design may take.
+    pub fn ceiling(&self) -> Resources {
+        self.explorer.rewrites.caps.within(self.explorer.target.capacity())
+    }
+
     pub fn is_tiling_pinned(&self) -> bool {
         self.pins.tiling.as_ref().is_some_and(|tilings| !tilings.is_empty())
     }
@@ -56,10 +73,7 @@ impl Exploration<'_, '_> {
 
     /// The wide designs that follow from `scheduled`, each finished and estimated.
     pub fn choose_tiling(&self, scheduled: &Candidate) -> Result<Vec<Finalist>, Refusal> {
-        self.tiled_within(
-            scheduled,
-            self.explorer.rewrites.caps.within(self.explorer.target.capacity()),
-        )
+        self.tiled_within(scheduled, self.ceiling())
     }
 
     /// Without `fill`: those within `max-area` that need no block RAM, if `best` keeps whole temporaries in some.
@@ -86,41 +100,62 @@ impl Exploration<'_, '_> {
         ceiling: Resources,
     ) -> Result<Vec<Finalist>, Refusal> {
         let base = self.before_tiling(scheduled)?;
-        let (target, allowed) = (self.explorer.target, self.explorer.rewrites);
-        let may_bank =
-            |id: ArrayId| allowed.partition_arguments || !matches!(id, ArrayId::Argument(_));
-        let mut space = Space::new(&base.function, self.subject, target, ceiling, may_bank);
+        let mut survey = Survey::new(self.explorer.target, ceiling);
+        let lineup = self.survey(&mut survey, &base.function, 1.0);
         if let Some(tilings) = &self.pins.tiling {
-            let function = space.lineup.tiled(tilings)?;
-            let mut candidate = Candidate { function, ..base };
+            let is_priced = lineup.is_some();
+            let mut lineup = lineup.unwrap_or_else(|| Lineup::of(&base.function, self.subject));
+            let mut candidate = Candidate { function: lineup.tiled(tilings)?, ..base };
             candidate.design.tiling.clone_from(tilings);
-            let state = space.state_of(tilings);
-            return Ok(vec![self.finish_tiled(candidate, &mut space, state.as_ref())?]);
+            let state = is_priced.then(|| survey.space.state_of(tilings)).flatten();
+            let priced =
+                state.as_ref().map(|state| Priced { space: &survey.space, state, task: 0 });
+            return Ok(vec![self.finish_tiled(candidate, &mut lineup, priced)?]);
         }
-        let mut finalists: Vec<Finalist> = Vec::new();
-        for round in 1..=if space.pieces() > 0 { ROUNDS } else { 0 } {
-            let is_new = |state: &&State| {
-                finalists.iter().all(|own| own.candidate.design.tiling != state.tilings())
-            };
-            let found = search(&mut space);
-            let Some(state) = found.iter().find(is_new) else { break };
-            let mut candidate =
-                Candidate { function: space.lineup.tiled(&state.tilings())?, ..base.clone() };
-            candidate.design.tiling = state.tilings();
-            let finalist = self.finish_tiled(candidate, &mut space, Some(state))?;
-            let (quick, full) = (state.price, self.budget.taken(&finalist.appraisal));
-            let is_as_fast = finalist.appraisal.cycles() <= quick.cycles * (1.0 + 2.0 * AGREEMENT);
-            finalists.push(finalist);
-            let fits = full.is_within(ceiling);
-            let next =
-                corrected(space.ceiling, ceiling, quick.resources, full, CAUTION * round as f64);
-            let is_settled = next == space.ceiling || fits && round > 1;
-            if is_settled && is_as_fast || !fits && quick.excess > 1.0 {
-                break;
-            }
-            space.ceiling = next;
+        let Some(mut lineup) = lineup else { return Ok(Vec::new()) };
+        let search = self.explorer.wide;
+        let (mut best, is_optimal) = search.best(&mut survey.space, |space, state| {
+            let design = self.made(&base, &mut lineup, Priced { space, state, task: 0 })?;
+            let (cycles, taken) = (design.appraisal.cycles(), self.budget.taken(&design.appraisal));
+            Ok(Some(Measured { design, cycles, taken }))
+        })?;
+        if let Some(best) =
+            best.as_mut().filter(|_| matches!(search.method, Method::Exact) && !is_optimal)
+        {
+            let message = format!(
+                "the exact search gave up at `budget={}`, and keeps the best tiling that it saw",
+                search.budget
+            );
+            best.candidate
+                .account
+                .remarks
+                .push(RemarkKind::GaveUp.at(base.function.origin, message));
         }
-        Ok(finalists)
+        Ok(Vec::from_iter(best))
+    }
+
+    /// Adds `function`, which is the subject's and runs so many `times`, as a task.
+    pub(crate) fn survey(
+        &self,
+        survey: &mut Survey,
+        function: &Function,
+        times: f64,
+    ) -> Option<Lineup<'calls>> {
+        let banks_arguments = self.explorer.rewrites.partition_arguments;
+        survey.add((function, self.subject), banks_arguments, times, self.pins.tiling.as_deref())
+    }
+
+    /// `base` with one task's part of a state.
+    pub(crate) fn made(
+        &self,
+        base: &Candidate,
+        lineup: &mut Lineup,
+        priced: Priced,
+    ) -> Result<Finalist, Refusal> {
+        let tiling = priced.state.tilings(priced.task);
+        let mut candidate = Candidate { function: lineup.tiled(&tiling)?, ..base.clone() };
+        candidate.design.tiling = tiling;
+        self.finish_tiled(candidate, lineup, Some(priced))
     }
 
     /// `scheduled` with only the steps and the unrolling that are pinned.
@@ -138,21 +173,19 @@ impl Exploration<'_, '_> {
         Ok(base)
     }
 
-    /// Gives a tiled candidate the banks of `state`, where none are pinned, and makes the last choices.
+    /// Gives a tiled candidate the banks that it was `priced` with, where none are pinned, and makes the last choices.
     fn finish_tiled(
         &self,
         mut candidate: Candidate,
-        space: &mut Space,
-        state: Option<&State>,
+        lineup: &mut Lineup,
+        priced: Option<Priced>,
     ) -> Result<Finalist, Refusal> {
         let Candidate { design, function, account } = &mut candidate;
-        account.follow_tilings(&mut space.lineup, &design.tiling);
+        account.follow_tilings(lineup, &design.tiling);
         let arrays = Partitionable::all(function);
         for (&id, own) in &arrays {
-            let at =
-                space.arrays.iter().position(|array| array.value == own.array && array.is_free);
-            let built = state.zip(at).and_then(|(state, at)| state.built.get(at));
-            let partitions = built.map_or(&[][..], |built| &built.partitions);
+            let partitions =
+                priced.and_then(|priced| priced.partitions(own.array)).unwrap_or_default();
             let counts = |is_block: bool| -> Vec<i64> {
                 let count = |own: &Partition| {
                     if matches!(own, Partition::Block(_)) == is_block { own.banks() } else { 1 }
@@ -172,60 +205,43 @@ impl Exploration<'_, '_> {
         design.partitions.extend(self.pins.partitions.clone());
         design.blocks = self.pins.blocks.clone().unwrap_or(std::mem::take(&mut design.blocks));
         Stage::Partitioning.apply(function, self.subject, design)?;
-        design.media = match (&self.pins.media, state) {
-            (None, Some(state)) => space.media(function, &arrays, state),
+        design.media = match (&self.pins.media, priced) {
+            (None, Some(priced)) => priced.media(function, &arrays),
             (pinned, _) => pinned.clone().unwrap_or_default(),
         };
         Stage::Partitioning.apply(function, self.subject, design)?;
-        account.remarks.extend(
-            state
-                .into_iter()
-                .flat_map(|state| remarks(state, function, &space.lineup.rewriter.values)),
-        );
-        if self.pins.share_buffers.is_some() || state.is_some_and(|state| state.price.excess > 1.0)
-        {
+        if let Some(Priced { state, task, .. }) = priced {
+            account.remarks.extend(remarks(
+                state.quotes_of(task),
+                function,
+                &lineup.rewriter.values,
+            ));
+        }
+        if self.pins.share_buffers.is_some() || priced.is_some_and(|own| !own.state.price.fits()) {
             self.choose_sharing(&mut candidate)?;
         }
         self.finish(candidate)
     }
 }
 
-/// The ceiling for the next search, after one under `last` found a state priced at `quick` that takes `full`.
-fn corrected(
-    last: Resources,
-    ceiling: Resources,
-    quick: Resources,
-    full: Resources,
-    caution: f64,
-) -> Resources {
-    let each = |of: fn(&Resources) -> f64| {
-        let [last, ceiling, quick, full] = [&last, &ceiling, &quick, &full].map(of);
-        let is_held_back = quick > 0.85 * last && full < (1.0 - AGREEMENT) * quick * ceiling / last;
-        if full > ceiling {
-            (ceiling * quick / full * (1.0 - caution)).min(quick - 0.5).max(0.0)
-        } else if is_held_back && full > 0.0 {
-            ceiling * quick / full * (1.0 - caution)
-        } else {
-            last
-        }
-    };
-    Resources {
-        logic: each(|own| own.logic),
-        ff: each(|own| own.ff),
-        dsp: each(|own| own.dsp),
-        bram: each(|own| own.bram),
-        uram: each(|own| own.uram),
+impl<'a> Priced<'a> {
+    fn place(self, array: ValueId) -> Option<usize> {
+        self.space.arrays.iter().position(|own| (own.task, own.value) == (self.task, array))
     }
-}
 
-impl Space<'_> {
-    /// The media of the banked `function` that `state` was priced with.
+    /// Of an array that the search may bank.
+    fn partitions(self, array: ValueId) -> Option<&'a [Partition]> {
+        let at = self.place(array).filter(|&at| self.space.arrays[at].is_free)?;
+        Some(&self.state.built[at].partitions)
+    }
+
+    /// Of the banked `function`.
     fn media(
-        &mut self,
+        self,
         function: &Function,
         arrays: &BTreeMap<ArrayId, Partitionable>,
-        state: &State,
     ) -> BTreeMap<ArrayId, Material> {
+        let Self { space, state, .. } = self;
         let values = &function.values;
         let mut ids = Vec::new();
         let mut holdings = Vec::new();
@@ -236,20 +252,20 @@ impl Space<'_> {
                 ArrayId::Table(_) => Home::Table,
             };
             let Some(array) = Array::of(own.array, values, home, true) else { continue };
-            let is_buffer = self.arrays.iter().all(|known| known.value != own.array);
+            let is_buffer = self.place(own.array).is_none();
             let may_move = is_buffer || banks_of(&array.partitions) > 1;
             holdings.push(Holding::of(
                 &array,
                 &array.partitions,
                 may_move,
-                &self.tariff,
-                self.ceiling,
+                &space.tariff,
+                space.scale,
             ));
             ids.push(id);
         }
         let memory: Resources = holdings.iter().map(Holding::cost).sum();
         let total = memory.max(state.price.unspilled);
-        spill(&mut holdings, total, self.ceiling);
+        spill(&mut holdings, total, space.ceiling);
         let chosen = ids.into_iter().zip(holdings);
         chosen.filter_map(|(id, holding)| Some((id, Material(MEDIA[holding.chosen]?)))).collect()
     }

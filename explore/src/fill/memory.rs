@@ -14,6 +14,7 @@ const LUTS_A_RAM: f64 = 3.0;
 pub const MEDIA: [Option<Medium>; 3] = [None, Some(Medium::Uram), Some(Medium::Lutram)];
 
 pub struct Array {
+    pub task: usize,
     pub value: ValueId,
     pub shape: Vec<i64>,
     pub element: Type,
@@ -23,6 +24,10 @@ pub struct Array {
     pub home: Home,
     /// The search may give it more banks.
     pub is_free: bool,
+    /// It holds a scalar of the source for each point, and is there only if a band needs it.
+    pub is_cell: bool,
+    /// The LUTs that each bank costs code outside the task.
+    pub toll: f64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +51,7 @@ pub struct Built {
     pub partitions: Vec<Partition>,
     pub holding: Holding,
     pub steering: Resources,
+    toll: f64,
     /// The banks that an argument asks of whoever provides it.
     pub outside_banks: f64,
 }
@@ -136,7 +142,18 @@ impl Array {
         let partitions =
             shape.iter().enumerate().map(|(at, &size)| build.partition(at, size)).collect();
         let (element, medium) = (memref.element.clone(), build.storage.medium);
-        Some(Self { value, shape, element, partitions, medium, home, is_free })
+        Some(Self {
+            task: 0,
+            value,
+            shape,
+            element,
+            partitions,
+            medium,
+            home,
+            is_free,
+            is_cell: false,
+            toll: 0.0,
+        })
     }
 
     /// For `needs`: each a footprint, with the interval at which it must be served. `None` if no banks serve them all.
@@ -163,7 +180,11 @@ impl Array {
             return None;
         }
         let each = needs.iter().map(|(footprint, _)| tariff.of_steering(footprint, &partitions));
-        let mut built = Built { steering: each.sum(), ..Built::default() };
+        let mut built = Built {
+            steering: each.sum(),
+            toll: self.toll * (banks - 1) as f64,
+            ..Built::default()
+        };
         match self.home {
             Home::Outside => built.outside_banks = (banks - banks_of(&self.partitions)) as f64,
             Home::Local | Home::Table => {
@@ -176,6 +197,6 @@ impl Array {
 
 impl Built {
     pub fn cost(&self) -> Resources {
-        self.holding.cost() + self.steering
+        self.holding.cost() + self.steering + Resources { logic: self.toll, ..Resources::default() }
     }
 }

@@ -1,17 +1,22 @@
 //! The price of one tiling of one band, in closed form, and the best tiling that has some factors.
 //!
 //! The interval is the larger of what the busiest bank needs, under the best banks that its array may have, and what
-//! the shortest recurrence needs. At a longer interval, float operations share units.
+//! the shortest recurrence needs, unless a longer one is asked for. At a longer interval, float operations share
+//! units, and accesses share banks.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock, PoisonError},
+};
 
 use nestfuse_program::Partition;
 use nestfuse_target::Resources;
 use nestfuse_transform::{Band, Footprint, MAX_PARTIAL_SUMS, Sums, Tiling, Traffic};
 
 use super::{
-    Space,
-    memory::{Array, Holding, Home, shares},
+    Choice, Space,
+    memory::{Array, Holding, Home},
+    sight::Gauge,
     tariff::{Rates, Units},
 };
 
@@ -24,20 +29,30 @@ const COPY_DEPTH: f64 = 6.0;
 const SHARING_LUTS: f64 = 24.0;
 /// A float sum is regrouped only if that saves this share of a band's cycles.
 const REGROUPING: f64 = 0.005;
+/// Nor is a longer interval asked for, unless that saves this share.
+const SLOWING: f64 = 0.01;
+/// The quotes that are kept for one band.
+const KEPT_QUOTES: usize = 20_000;
 /// How many orders are priced where they decide what is copied.
 const BUFFERED_ORDERS: usize = 6;
 
 /// A band, with what its prices are made from.
 pub struct Rated {
-    pub band: Rc<Band>,
+    /// Its place among the space's bands.
+    pub id: usize,
+    pub task: usize,
+    /// Its first and its last piece, among those of all tasks.
+    pub span: [usize; 2],
+    pub band: Arc<Band>,
     pub rates: Rates,
     /// For each of the band's arrays, its place among the space's.
     pub arrays: Vec<usize>,
     /// The orders that are tried, the plainest first.
     pub orders: Vec<Vec<usize>>,
+    pub gauge: OnceLock<Gauge>,
 }
 
-/// What keeps an interval above 1.
+/// What keeps an interval above the one that is asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bound {
     /// The array at this place in the band's traffic.
@@ -46,7 +61,7 @@ pub enum Bound {
 }
 
 pub struct Quote {
-    pub(super) rated: Rc<Rated>,
+    pub(super) rated: Arc<Rated>,
     pub tiling: Tiling,
     /// Over all its runs.
     pub cycles: f64,
@@ -61,10 +76,6 @@ pub struct Quote {
     pub(super) footprints: Vec<Option<Footprint>>,
     /// Its own buffers.
     pub(super) holdings: Vec<Holding>,
-    /// What it would add to the cost of its arrays, and to the banks of arguments, if no other band used them.
-    pub(super) alone: (Resources, f64),
-    /// The sum of its shares of all resources.
-    pub area: f64,
 }
 
 impl Quote {
@@ -76,6 +87,15 @@ impl Quote {
         self.tiling.factors.iter().product()
     }
 
+    pub fn choice(&self) -> Choice {
+        Choice { factors: self.tiling.factors.clone(), interval: asked_interval(&self.tiling) }
+    }
+
+    /// Of one of the space's arrays, if it accesses that in place.
+    pub(super) fn footprint(&self, array: usize) -> Option<&Footprint> {
+        self.footprints[self.rated.arrays.iter().position(|&own| own == array)?].as_ref()
+    }
+
     /// Whether the tool runs it as one pipeline, beside those that share no array with it.
     pub(super) fn is_one_pipeline(&self) -> bool {
         let band = self.band();
@@ -85,7 +105,24 @@ impl Quote {
     }
 }
 
+fn asked_interval(tiling: &Tiling) -> i64 {
+    tiling.interval.map_or(1, i64::from)
+}
+
 impl Rated {
+    pub fn has_units(&self) -> bool {
+        self.rates.parts.iter().any(|part| part.units.iter().any(|&count| count > 0.0))
+    }
+
+    /// Whether a join may cost more than it saves. Arithmetic in a start or a finish has a unit in each lane, and seldom
+    /// uses it; and a piece that shares the steps of a sum must keep to that sum's order.
+    pub fn is_doubtful(&self) -> bool {
+        let shares_steps = self.band.stepping > 1 && !self.band.sums.is_empty();
+        let mut ends = self.rates.parts.iter().filter(|part| !part.is_stepped);
+        shares_steps
+            || ends.any(|part| part.own.dsp > 0.0 || part.units.iter().any(|&count| count > 0.0))
+    }
+
     /// Each order of the lanes that has one of them moved to an end, with the summed loops at each place in it.
     pub fn orders_of(band: &Band) -> Vec<Vec<usize>> {
         let all = 0..band.axes.len();
@@ -191,44 +228,51 @@ impl Rated {
     }
 }
 
-impl Space<'_> {
-    /// The best order, sums and buffers for `factors`; `None` if no order that is tried is legal.
-    pub(super) fn best_quote(&mut self, rated: &Rc<Rated>, factors: &[i64]) -> Option<Rc<Quote>> {
-        let key = (rated.band.pieces, factors.to_vec());
-        if let Some(known) = self.quotes.get(&key) {
+impl Space {
+    /// The best order, sums and buffers for `choice`; `None` if no order that is tried is legal.
+    pub(super) fn best_quote(&self, rated: &Arc<Rated>, choice: &Choice) -> Option<Arc<Quote>> {
+        let kept = || self.quotes[rated.id].lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = kept().get(choice) {
             return known.clone();
         }
-        let mut quotes = Vec::new();
-        for sums in [Sums::InOrder, Sums::Tree] {
-            if rated.band.admits(sums, factors) {
-                quotes.extend(
-                    self.tilings(rated, factors, sums)
-                        .into_iter()
-                        .map(|tiling| self.quote(rated, tiling)),
-                );
-            }
+        let quote = self.cheapest(rated, choice).map(Arc::new);
+        let mut kept = kept();
+        if kept.len() >= KEPT_QUOTES {
+            kept.clear();
         }
-        let ceiling = self.ceiling;
+        kept.insert(choice.clone(), quote.clone());
+        quote
+    }
+
+    /// With nothing unrolled.
+    pub(super) fn plain_quote(&self, rated: &Arc<Rated>) -> Option<Arc<Quote>> {
+        self.best_quote(rated, &Choice::plain(rated.band.axes.len()))
+    }
+
+    fn cheapest(&self, rated: &Arc<Rated>, choice: &Choice) -> Option<Quote> {
+        let ways = [Sums::InOrder, Sums::Tree].into_iter();
+        let quotes = (ways.filter(|&sums| rated.band.admits(sums, &choice.factors)))
+            .flat_map(|sums| self.tilings(rated, choice, sums))
+            .map(|tiling| self.quote(rated, tiling));
         let merit = |quote: &Quote| {
             let buffers: Resources = quote.holdings.iter().map(Holding::cost).sum();
-            let share = buffers.share_of(ceiling);
+            let share = buffers.share_of(self.scale);
             (quote.cycles + quote.handicap) * (1.0 + 0.1 * share) * share.max(1.0).powi(4)
         };
-        let best = quotes
-            .into_iter()
-            .reduce(|best, next| if merit(&next) < merit(&best) { next } else { best });
-        self.quotes.entry(key).or_insert(best.map(Rc::new)).clone()
+        quotes.reduce(|best, next| if merit(&next) < merit(&best) { next } else { best })
     }
 
     /// The tilings with these factors and sums that are worth a whole quote.
-    fn tilings(&self, rated: &Rated, factors: &[i64], sums: Sums) -> Vec<Tiling> {
-        let band = &rated.band;
-        let plain = Tiling { factors: factors.to_vec(), sums, ..band.as_written() };
+    fn tilings(&self, rated: &Rated, choice: &Choice, sums: Sums) -> Vec<Tiling> {
+        let (band, factors) = (&rated.band, &choice.factors);
+        let interval = (choice.interval > 1).then_some(choice.interval as u32);
+        let plain = Tiling { factors: factors.clone(), interval, sums, ..band.as_written() };
         let is_cramped = |&(traffic, &array): &(&Traffic, &usize)| {
             let array = &self.arrays[array];
             !array.is_free
                 && traffic.is_bufferable
-                && traffic.footprint(band, &plain, None).interval(&array.partitions) > 1
+                && traffic.footprint(band, &plain, None).interval(&array.partitions)
+                    > choice.interval
         };
         let cramped: Vec<&Traffic> =
             band.traffic.iter().zip(&rated.arrays).filter(is_cramped).map(|(own, _)| own).collect();
@@ -237,8 +281,9 @@ impl Space<'_> {
         {
             let mut tiling = Tiling { order: order.clone(), ..plain.clone() };
             tiling.local_sums = band.can_keep_sums(&tiling) && keeps_sums_apart(rated, &tiling);
-            let interval = rated.recurrence(&tiling);
-            let is_best = interval == 1 && band.unflattened(&tiling) == 0 && cramped.is_empty();
+            let interval = rated.recurrence(&tiling).max(choice.interval);
+            let is_best =
+                interval == choice.interval && band.unflattened(&tiling) == 0 && cramped.is_empty();
             ranked.push((rated.cycles(&tiling, interval), tiling));
             if is_best {
                 break;
@@ -262,21 +307,20 @@ impl Space<'_> {
     }
 
     /// `tiling` must be one that the band accepts.
-    pub(super) fn quote(&self, rated: &Rc<Rated>, tiling: Tiling) -> Quote {
+    pub(super) fn quote(&self, rated: &Arc<Rated>, tiling: Tiling) -> Quote {
         let Rated { band, rates, .. } = &**rated;
-        let interval = rated.recurrence(&tiling);
+        let asked = asked_interval(&tiling);
+        let interval = rated.recurrence(&tiling).max(asked);
         let mut quote = Quote {
             rated: rated.clone(),
             cycles: 0.0,
             interval,
-            bound: (interval > 1).then_some(Bound::Recurrence),
+            bound: (interval > asked).then_some(Bound::Recurrence),
             own: rates.pipeline,
             units: Units::default(),
             handicap: 0.0,
             footprints: Vec::new(),
             holdings: self.sum_buffers(rated, &tiling),
-            alone: Default::default(),
-            area: 0.0,
             tiling,
         };
         (0..band.traffic.len()).for_each(|at| self.add_traffic(&mut quote, at));
@@ -297,25 +341,8 @@ impl Space<'_> {
         }
         quote.cycles = band.runs
             * (rated.copying(&quote.tiling) + rated.cycles(&quote.tiling, quote.interval));
-        quote.handicap = band.regrouping(&quote.tiling).map_or(0.0, |_| REGROUPING * quote.cycles);
-        for (footprint, &array) in quote.footprints.iter().zip(&rated.arrays) {
-            let Some(footprint) = footprint else { continue };
-            let built = self.arrays[array].built(
-                &[(footprint, quote.interval)],
-                &self.tariff,
-                self.ceiling,
-            );
-            let (cost, banks) = built
-                .map_or((self.ceiling * 2.0, 0.0), |built| (built.cost(), built.outside_banks));
-            quote.alone =
-                (quote.alone.0 + cost - self.unbanked[array].cost(), quote.alone.1 + banks);
-        }
-        let buffers: Resources = quote.holdings.iter().map(Holding::cost).sum();
-        let all = quote.own
-            + buffers
-            + quote.alone.0.max(Resources::default())
-            + self.tariff.of_units(&quote.units);
-        quote.area = shares(all, self.ceiling) + quote.alone.1 / self.outside_banks;
+        let regrouping = band.regrouping(&quote.tiling).map_or(0.0, |_| REGROUPING);
+        quote.handicap = quote.cycles * (regrouping + if asked > 1 { SLOWING } else { 0.0 });
         quote
     }
 
@@ -338,7 +365,7 @@ impl Space<'_> {
                     &partitions,
                     true,
                     &self.tariff,
-                    self.ceiling,
+                    self.scale,
                 ));
                 quote.own = quote.own + self.tariff.of_steering(&footprint, &partitions);
                 quote.own = quote.own + rates.pipeline * (1.0 + f64::from(traffic.is_written()));
@@ -369,7 +396,7 @@ impl Space<'_> {
         let partitions = [Partition::Cyclic(lanes), Partition::WHOLE];
         held.map(|(_, &array)| {
             let buffer = Array::buffer(&self.arrays[array], &[lanes, turns]);
-            Holding::of(&buffer, &partitions, true, &self.tariff, self.ceiling)
+            Holding::of(&buffer, &partitions, true, &self.tariff, self.scale)
         })
         .collect()
     }
@@ -404,7 +431,7 @@ fn in_turns(rated: &Rated, tiling: &Tiling) -> Option<Tiling> {
     let latency = (rated.rates.step + TURNAROUND).ceil() as u64;
     let sums = Sums::Partial((latency as i64).min(MAX_PARTIAL_SUMS));
     (tiling.sums == Sums::Tree
-        && rated.recurrence(tiling) > 1
+        && rated.recurrence(tiling) > asked_interval(tiling)
         && rated.band.admits(sums, &tiling.factors))
     .then(|| Tiling { sums, local_sums: false, ..tiling.clone() })
 }

@@ -10,7 +10,7 @@ use nestfuse_program::{
     Access, ArrayBuild, IntegerOp, Kind, Loop, Medium, Node, Opcode, Origin, Partition, Protocol,
     Sizes, Type, ValueId, Values, copy, walk, walk_mut,
 };
-use nestfuse_target::{Code, Estimate, FloatUnits, Holding, Resources, Target};
+use nestfuse_target::{Code, Estimate, FloatUnits, Holding, Model, Resources, Target};
 use nestfuse_transform::{Band, Footprint, Rewriter};
 use rustc_hash::FxHashMap;
 
@@ -26,8 +26,11 @@ const MAX_KINDS: usize = 16;
 /// How many there are of each kind of float unit, in the order in which the tariff met the kinds.
 pub type Units = [f64; MAX_KINDS];
 
-pub struct Tariff<'a> {
-    target: &'a dyn Target,
+pub struct Tariff {
+    model: Option<Model>,
+    /// Of each input of a multiplexer before banks, and of dividing a subscript among banks.
+    selecting: Resources,
+    dividing: Resources,
     /// One unit of each kind, with its cost.
     kinds: Vec<(FloatUnits, Resources)>,
 }
@@ -62,23 +65,40 @@ struct Measure {
     accesses: f64,
 }
 
-impl<'a> Tariff<'a> {
-    pub fn new(target: &'a dyn Target) -> Self {
-        Self { target, kinds: Vec::new() }
+/// Takes the measures that a [`Tariff`] is kept for.
+pub struct Assessor<'a> {
+    pub target: &'a dyn Target,
+    pub tariff: &'a mut Tariff,
+}
+
+impl Tariff {
+    pub fn new(target: &dyn Target) -> Self {
+        let of = |cost: fn(&Model) -> Resources| target.model().map(cost).unwrap_or_default();
+        Self {
+            model: target.model().cloned(),
+            selecting: of(|model| model.selector_cost(2) * 0.5),
+            dividing: of(|model| model.divider_cost(SUBSCRIPT_BITS)),
+            kinds: Vec::new(),
+        }
     }
 
-    pub fn units(&mut self, units: &FloatUnits) -> Units {
+    pub fn units(&mut self, target: &dyn Target, units: &FloatUnits) -> Units {
         let mut counts = Units::default();
         for (kind, count) in units.kinds() {
             let at = self.kinds.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
                 let [one, none] =
-                    [&kind, &FloatUnits::default()].map(|own| self.target.resources_of_units(own));
+                    [&kind, &FloatUnits::default()].map(|own| target.resources_of_units(own));
                 self.kinds.push((kind, one - none));
                 self.kinds.len() - 1
             });
             counts[at.min(MAX_KINDS - 1)] += f64::from(count);
         }
         counts
+    }
+
+    /// Of one unit of each kind.
+    pub fn of_kinds(&self) -> impl Iterator<Item = Resources> {
+        self.kinds.iter().map(|(_, each)| *each)
     }
 
     pub fn of_units(&self, units: &Units) -> Resources {
@@ -93,23 +113,24 @@ impl<'a> Tariff<'a> {
             ..ArrayBuild::default()
         };
         let bits = array.element.bits().unwrap_or(32);
-        self.target
-            .model()
+        self.model
+            .as_ref()
             .map(|model| model.memory_cost(&[depth], bits, &build, holding))
             .unwrap_or_default()
     }
 
     /// Of what makes the addresses of `footprint`, and steers its accesses among the banks that each may reach.
     pub fn of_steering(&self, footprint: &Footprint, partitions: &[Partition]) -> Resources {
-        let Some(model) = self.target.model() else { return Resources::default() };
-        let reach = footprint.reach(partitions).min(u32::MAX.into()) as u32;
+        let inputs =
+            Some(footprint.reach(partitions)).filter(|&banks| banks > 1).unwrap_or(0) as f64;
         let product = Resources { dsp: 1.0, ..Resources::default() };
-        model.selector_cost(reach) * footprint.accesses().iter().sum::<i64>() as f64
+        self.selecting * inputs * footprint.accesses().iter().sum::<i64>() as f64
             + product * footprint.address_products(partitions) as f64
-            + (product + model.divider_cost(SUBSCRIPT_BITS))
-                * footprint.divisions(partitions) as f64
+            + (product + self.dividing) * footprint.divisions(partitions) as f64
     }
+}
 
+impl Assessor<'_> {
     pub fn rates(&mut self, band: &Band, rewriter: &mut Rewriter) -> Rates {
         let origin = band.origin;
         let [one, two] = [1, 2].map(|count| {
@@ -218,7 +239,10 @@ impl<'a> Tariff<'a> {
         });
         let (depth, interval) =
             analysis.pipelines.first().map_or((1, 1), |own| (own.depth, own.interval));
-        let units = self.units(&analysis.units).map(|count| count * f64::from(interval));
+        let units = self
+            .tariff
+            .units(self.target, &analysis.units)
+            .map(|count| count * f64::from(interval));
         Measure { own, units, depth: depth.into(), accesses }
     }
 }

@@ -1,21 +1,22 @@
 //! What is said of a wide design.
 
+use std::sync::Arc;
+
 use nestfuse_program::{Function, Partition, ValueId, Values};
 use nestfuse_schedule::remark::{Remark, RemarkKind, counted};
 use nestfuse_transform::{ArrayId, Partitionable, Sums};
 
-use super::{Bound, Quote, State};
+use super::{Bound, Quote};
 
 /// A remark on each band, and on each array that has banks for one. `values` know the bands' counters.
-pub fn remarks(state: &State, function: &Function, values: &Values) -> Vec<Remark> {
-    let bands = state.quotes.iter().filter(|quote| !quote.band().axes.is_empty());
+pub fn remarks(quotes: &[Arc<Quote>], function: &Function, values: &Values) -> Vec<Remark> {
+    let bands = quotes.iter().filter(|quote| !quote.band().axes.is_empty());
     let mut remarks: Vec<Remark> = bands
         .map(|quote| RemarkKind::Tiled.at(quote.band().origin, describe(quote, function, values)))
         .collect();
     for (id, own) in Partitionable::all(function) {
         let build = function.values.build(own.array);
-        let is_used = state
-            .quotes
+        let is_used = quotes
             .iter()
             .flat_map(|quote| &quote.band().traffic)
             .any(|traffic| traffic.array == own.array);
@@ -82,6 +83,8 @@ fn describe(quote: &Quote, function: &Function, values: &Values) -> String {
             shape.join(" x ")
         ));
     }
+    let asked = tiling.interval.filter(|_| quote.bound.is_none());
+    notes.extend(asked.map(|interval| format!("II {interval}, to share units and banks")));
     notes.extend(quote.bound.map(|bound| match bound {
         Bound::Ports(at) => format!(
             "II {} for the ports of {}",

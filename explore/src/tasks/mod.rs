@@ -1,8 +1,8 @@
 //! A design with tasks, as a rival to the best design that runs its nests in turn.
 //!
-//! The nests are [grouped](grouping) into tasks. One strip of each is searched as a function of its own, under
-//! several caps, and the budget is [balanced](balance) among what that finds. The [links](linking) then get as many
-//! lanes as pay, and the depths that the token simulation asks for.
+//! The nests are [grouped](grouping) into tasks. One strip of each is a function of its own, and all the strips are
+//! searched together, as one space that shares the budget. The [links](linking) then get as many lanes as pay, and
+//! the depths that the token simulation asks for.
 
 mod balance;
 mod grouping;
@@ -10,31 +10,36 @@ mod lanes;
 mod linking;
 mod outline;
 
-use nestfuse_target::{Objective, ResourceCaps, Resources};
-use nestfuse_transform::{Dataflow, Design, Refusal, Subject, apply};
+use nestfuse_target::{Objective, ResourceCaps};
+use nestfuse_transform::{Dataflow, Design, Lineup, Refusal, Subject, apply};
 
 use crate::{
     Account, Explorer, Pins,
     appraisal::Appraisal,
     contest::Finalist,
     exploration::{Candidate, Exploration},
+    fill::{Effort, Measured, Priced, Space, State, Survey},
 };
-use balance::{Offer, balance};
 use linking::{Made, describe};
 use outline::Outline;
 
 /// Tasks cost FIFOs and control, so they must save this share of the cycles.
 const LEAST_GAIN: f64 = 0.03;
-/// The searches for all the tasks together, and the fewest and the most for each.
-const SEARCHES: (usize, usize, usize) = (120, 2, 6);
-/// The first search of a task may take so many times its ideal share.
-const HEADROOM: f64 = 2.0;
-/// Each later one may take these shares of what the one before took, and of what it might.
-const STEP_DOWN: (f64, f64) = (0.85, 0.75);
-/// The shares of the budget that are balanced in turn. What is held back may go to lanes.
-const BUDGET_SHARES: [f64; 8] = [1.0, 1.0, 0.98, 0.94, 0.88, 0.8, 0.65, 0.4];
-/// A smaller one is tried only if nothing has fitted.
-const LEAST_SHARE: f64 = 0.85;
+/// The budget of a first look at the tasks, and the share of its cycles that a whole search and good links may reach.
+const GLANCE: (usize, f64) = (3, 0.7);
+/// Tasks take at least this share of the cycles of their quick price.
+const PRICE_ERROR: f64 = 0.85;
+/// A strip that cannot be tiled may take so many times its ideal share.
+const HEADROOM: f64 = 1.5;
+
+/// One strip of a task.
+struct Strip<'a, 'calls> {
+    exploration: Exploration<'a, 'calls>,
+    /// `None` if it cannot be tiled. It then has one design.
+    lineup: Option<Lineup<'calls>>,
+    /// The last that was made.
+    design: Option<Finalist>,
+}
 
 impl Explorer<'_> {
     pub(crate) fn pinned_tasks(
@@ -63,100 +68,106 @@ impl Explorer<'_> {
 }
 
 impl Exploration<'_, '_> {
-    fn ceiling(&self) -> Resources {
-        self.explorer.rewrites.caps.within(self.explorer.target.capacity())
-    }
-
     fn beat(&self, rival: &Appraisal) -> Option<Candidate> {
         let theirs = self.budget.rank(rival);
         let goal =
             if theirs.overflows { f64::INFINITY } else { rival.cycles() * (1.0 - LEAST_GAIN) };
         let outline = self.outline(goal)?;
-        let (mut finalists, mut offers): (Vec<Vec<Finalist>>, Vec<Vec<Offer>>) = Default::default();
-        for task in 0..outline.shares.len() {
-            let (designs, own) = self.search(&outline, task)?.into_iter().unzip();
-            finalists.push(designs);
-            offers.push(own);
-        }
-        let (candidate, appraisal) = self.settle(&outline, &finalists, &offers)?;
+        let (subjects, pins) = (self.strip_subjects(&outline), Pins::default());
+        let (mut space, mut strips) = self.survey_strips(&outline, &subjects, &pins)?;
+        let glance =
+            self.explorer.wide.method.search(&space, &[], Effort { budget: GLANCE.0, seed: 0 });
+        glance.states.first().filter(|state| state.price.cycles * GLANCE.1 < goal)?;
+        let make = |space: &Space, state: &State| {
+            // A design that is this slow by its price is not worth making.
+            let is_hopeful = state.price.cycles * PRICE_ERROR < goal;
+            let made = is_hopeful.then(|| self.made_tasks(&outline, &mut strips, space, state));
+            Ok(made.flatten())
+        };
+        let (candidate, appraisal) = self.explorer.wide.best(&mut space, make).ok()?.0??;
         (!self.budget.rank(&appraisal).is_rejected && appraisal.cycles() < goal)
             .then_some(candidate)
     }
 
-    /// The best design that fits. An offer leaves out its links, whose logic goes with the banks of their buffers,
-    /// so each design that is made sets the price of a bank for the next.
-    fn settle(
+    pub(crate) fn space_of_tasks(&self) -> Option<Space> {
+        let outline = self.explorer.rewrites.tasks.then(|| self.outline(f64::INFINITY))??;
+        Some(self.survey_strips(&outline, &self.strip_subjects(&outline), &Pins::default())?.0)
+    }
+}
+
+impl<'a, 'calls> Exploration<'a, 'calls> {
+    fn strip_subjects(&self, outline: &Outline) -> Vec<Subject<'calls>> {
+        (0..outline.shares.len()).map(|task| outline.wiring.subject(task, self.subject)).collect()
+    }
+
+    fn survey_strips<'s>(
         &self,
         outline: &Outline,
-        finalists: &[Vec<Finalist>],
-        offers: &[Vec<Offer>],
-    ) -> Option<Made> {
-        let (mut best, mut tried) = (None, Vec::new());
-        let (mut bank_price, mut links) = (0.0, Resources::default());
-        for share in BUDGET_SHARES {
-            if best.is_some()
-                && (share < LEAST_SHARE || tried.len() * offers.len() > SEARCHES.0 / 2)
+        subjects: &'s [Subject<'calls>],
+        pins: &'s Pins,
+    ) -> Option<(Space, Vec<Strip<'s, 'calls>>)>
+    where
+        'a: 's,
+    {
+        let mut survey = Survey::new(self.explorer.target, self.ceiling());
+        let mut strips = Vec::new();
+        for (task, subject) in subjects.iter().enumerate() {
+            let (exploration, times) = (
+                Exploration::new(self.explorer, subject, pins),
+                outline.wiring.strips(task) as f64,
+            );
+            let lineup = exploration
+                .may_tile()
+                .then(|| exploration.survey(&mut survey, subject.function(), times));
+            let mut strip = Strip { exploration, lineup: lineup.flatten(), design: None };
+            if strip.lineup.is_none() {
+                let design =
+                    self.within(outline.shares[task] * HEADROOM).best(subject, pins).ok()?;
+                survey.add_settled(&strip.design.insert(design).appraisal.estimate, times);
+            }
+            outline.tolls(task).for_each(|(buffer, luts)| survey.charge(buffer, luts));
+            strips.push(strip);
+        }
+        survey.space.timing = outline.timing();
+        (survey.space.pieces() > 0).then_some((survey.space, strips))
+    }
+
+    /// With only a share of the DSPs and the LUTs.
+    fn within(&self, share: f64) -> Explorer<'a> {
+        let mut explorer = self.explorer;
+        let cap = |all: f64| Some((all * share.min(1.0)).ceil() as u32);
+        let (max_lut, max_dsp) = (cap(self.ceiling().logic), cap(self.ceiling().dsp));
+        explorer.rewrites.caps = ResourceCaps { max_lut, max_dsp, ..explorer.rewrites.caps };
+        explorer
+    }
+
+    /// The tasks of `state`, with the best links that fit, if any do.
+    fn made_tasks(
+        &self,
+        outline: &Outline,
+        strips: &mut [Strip],
+        space: &Space,
+        state: &State,
+    ) -> Option<Measured<Option<Made>>> {
+        for (task, Strip { exploration, lineup, design }) in strips.iter_mut().enumerate() {
+            let Some(lineup) = lineup else { continue };
+            if design.as_ref().is_none_or(|own| own.candidate.design.tiling != state.tilings(task))
             {
-                break;
+                let function = exploration.subject.function().clone();
+                let written =
+                    Candidate { design: Design::default(), function, account: Account::default() };
+                *design =
+                    Some(exploration.made(&written, lineup, Priced { space, state, task }).ok()?);
             }
-            let priced = |own: &Vec<Offer>| {
-                own.iter().map(|offer| offer.with_banks_at(bank_price)).collect()
-            };
-            let priced: Vec<Vec<Offer>> = offers.iter().map(priced).collect();
-            let chosen = balance(&priced, &outline.overlap, (self.ceiling() - links) * share);
-            if tried.contains(&chosen) {
-                continue;
-            }
-            let strips: Vec<&Finalist> =
-                finalists.iter().zip(&chosen).map(|(all, &at)| &all[at]).collect();
-            let taken = offers.iter().zip(&chosen).map(|(all, &at)| all[at]);
-            let offered: Resources = taken.clone().map(|offer| offer.resources).sum();
-            links = (self.link(outline, &strips, &mut best)? - offered).max(Resources::default());
-            bank_price = std::mem::take(&mut links.logic)
-                / taken.map(|offer| offer.banks).sum::<f64>().max(1.0);
-            tried.push(chosen);
         }
-        best
-    }
-
-    /// Designs for one strip of `task`, from the largest down.
-    fn search(&self, outline: &Outline, task: usize) -> Option<Vec<(Finalist, Offer)>> {
-        let (subject, ceiling) = (outline.wiring.subject(task, self.subject), self.ceiling());
-        let (mut explorer, pins) = (self.explorer, Pins::default());
-        let mut share = (outline.shares[task] * HEADROOM).min(1.0);
-        let mut found: Vec<(Finalist, Offer)> = Vec::new();
-        for _ in 0..(SEARCHES.0 / outline.shares.len()).clamp(SEARCHES.1, SEARCHES.2) {
-            let cap = |all: f64| Some((all * share).ceil() as u32);
-            let (max_lut, max_dsp) = (cap(ceiling.logic), cap(ceiling.dsp));
-            explorer.rewrites.caps = ResourceCaps { max_lut, max_dsp, ..explorer.rewrites.caps };
-            let strip = Exploration::new(explorer, &subject, &pins);
-            let (before, mut least) = (found.len(), share);
-            for finalist in strip.finalists()? {
-                let resources = strip.budget.taken(&finalist.appraisal);
-                let Resources { logic, dsp, .. } = resources;
-                least =
-                    least.min(Resources { logic, dsp, ..Resources::default() }.share_of(ceiling));
-                if found.iter().all(|(own, _)| own.candidate.design != finalist.candidate.design) {
-                    let cycles = outline.cycles(task, finalist.appraisal.cycles());
-                    let banks = outline.banks(task, &finalist.candidate.function.values);
-                    found.push((finalist, Offer { cycles, resources, banks }));
-                }
-            }
-            if found.len() == before {
-                break;
-            }
-            share = (least * STEP_DOWN.0).min(share * STEP_DOWN.1);
-        }
-        Some(found)
-    }
-
-    /// Of a strip: its wide designs, or else its best other one.
-    fn finalists(&self) -> Option<Vec<Finalist>> {
-        let function = self.subject.function().clone();
-        let written =
-            Candidate { design: Design::default(), function, account: Account::default() };
-        let wide = self.may_tile().then(|| self.choose_tiling(&written).ok()).flatten();
-        let other = || Some(vec![self.explorer.best(self.subject, self.pins).ok()?]);
-        wide.filter(|finalists| !finalists.is_empty()).or_else(other)
+        let designs: Vec<&Finalist> =
+            strips.iter().filter_map(|strip| strip.design.as_ref()).collect();
+        let mut design = None;
+        let least = self.link(outline, &designs, &mut design)?;
+        let (cycles, taken) =
+            design.as_ref().map_or((state.price.cycles, least), |(_, appraisal)| {
+                (appraisal.cycles(), self.budget.taken(appraisal))
+            });
+        Some(Measured { design, cycles, taken })
     }
 }

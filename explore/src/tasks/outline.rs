@@ -2,7 +2,7 @@
 
 use std::slice::from_ref;
 
-use nestfuse_program::{Indices, Sizes, Values};
+use nestfuse_program::{Indices, Sizes, ValueId};
 use nestfuse_target::{Code, Resources};
 use nestfuse_transform::{Dataflow, End, Link, Nests, Rows, TaskDesign, Wiring};
 
@@ -11,7 +11,7 @@ use super::{
     grouping::{Group, groups, iterations},
     lanes::NEST_CYCLES,
 };
-use crate::exploration::Exploration;
+use crate::{exploration::Exploration, fill::Timing};
 
 const MAX_TASKS: usize = 256;
 /// About what a strip spends on starting and draining its pipelines.
@@ -22,6 +22,8 @@ const LEAST_WASTE: f64 = 1.15;
 const COPIED_LOGIC: f64 = 0.25;
 /// The share of a strip's time that each nest which sends or receives may take.
 const PASSING_SHARE: f64 = 0.1;
+/// For a bank of a link's writer, and of its reader.
+const BANK_LUTS: [f64; 2] = [30.0, 80.0];
 
 pub struct Outline {
     pub dataflow: Dataflow,
@@ -44,11 +46,23 @@ impl Outline {
         })
     }
 
-    /// Of the buffers that `task` shares with its links, if its work banks them as `values` says.
-    pub fn banks(&self, task: usize, values: &Values) -> f64 {
-        let banks =
-            |(link, end): (&Link, End)| link.banks(end, values).iter().product::<i64>() as f64;
-        self.buffered_ends(task).map(banks).sum()
+    /// For each buffer that `task` shares with a link, the LUTs that the link spends on one of its banks.
+    pub fn tolls(&self, task: usize) -> impl Iterator<Item = (ValueId, f64)> {
+        self.buffered_ends(task)
+            .map(|(link, end)| (link.buffers[end as usize], BANK_LUTS[end as usize]))
+    }
+
+    /// [`Self::cycles`] of each task, as they overlap. It is linear in a strip's cycles.
+    pub fn timing(&self) -> Timing {
+        let line =
+            |task: usize| (self.cycles(task, 0.0), self.cycles(task, 1.0) - self.cycles(task, 0.0));
+        let lines: Vec<(f64, f64)> = (0..self.shares.len()).map(line).collect();
+        let overlap = self.overlap.clone();
+        Box::new(move |strips| {
+            let each =
+                lines.iter().zip(strips).map(|((fixed, slope), strip)| fixed + slope * strip);
+            overlap.cycles(&each.collect::<Vec<_>>())
+        })
     }
 
     /// Of `task` with its links, if the work of one strip takes `strip` cycles.

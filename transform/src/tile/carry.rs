@@ -153,6 +153,9 @@ impl Band {
         {
             return Err(Cause::TileShape(depth, MAX_COPIES).at(self.origin));
         }
+        if tiling.interval.is_some_and(|cycles| !(1..=u16::MAX.into()).contains(&cycles)) {
+            return Err(Cause::Interval.at(self.origin));
+        }
         if !self.admits(*sums, factors) {
             return Err(Cause::NotRegroupable.at(self.origin));
         }

@@ -227,6 +227,11 @@ impl Footprint {
         &self.shape
     }
 
+    /// What its cells move by multiples of along a dimension, from one iteration to the next; 0 if they stay.
+    pub fn period(&self, dimension: usize) -> i64 {
+        self.periods[dimension]
+    }
+
     /// The loads, and the stores.
     pub fn accesses(&self) -> [i64; 2] {
         [false, true].map(|writes| {

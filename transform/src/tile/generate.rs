@@ -112,7 +112,7 @@ impl Generator<'_, '_> {
             {
                 let mut affine = Loop::new(*counter, vec![0.into()], vec![end.clone()], nodes);
                 if std::mem::take(&mut is_innermost) {
-                    affine.directives.pipeline = Some(1);
+                    affine.directives.pipeline = tiling.interval.or(Some(1));
                     affine.directives.distance = band.proved_distance(tiling);
                 }
                 nodes = vec![Node { origin: band.axes[axis].origin, kind: Kind::For(affine) }];

@@ -4,7 +4,7 @@
 //! the nest's outer loop stays, and the nests in its body are cut instead. A nest that only starts an array moves
 //! down to the nest that goes on with it, past what touches none of its memory, so that the two can be joined.
 
-use std::{mem::take, ops::RangeInclusive, rc::Rc, slice::from_ref};
+use std::{mem::take, ops::RangeInclusive, rc::Rc, slice::from_ref, sync::Arc};
 
 use nestfuse_program::{
     Function, Kind, Node, Opcode, Origin, Protocol, Ranges, Regrouping, Sizes, Temporaries, Touch,
@@ -41,7 +41,7 @@ pub struct Lineup<'a> {
     pub(super) lifetimes: FxHashMap<ValueId, [usize; 2]>,
     pub(super) dependences: FxHashMap<[usize; 2], Rc<[Dependence]>>,
     entries: Vec<Entry>,
-    bands: FxHashMap<[usize; 2], Result<Rc<Band>, Refusal>>,
+    bands: FxHashMap<[usize; 2], Result<Arc<Band>, Refusal>>,
 }
 
 pub(super) struct Modelled {
@@ -111,12 +111,12 @@ impl<'a> Lineup<'a> {
     }
 
     /// The pieces from the first to the last of `pieces`, in one box of loops.
-    pub fn band(&mut self, pieces: [usize; 2]) -> Result<Rc<Band>, Refusal> {
+    pub fn band(&mut self, pieces: [usize; 2]) -> Result<Arc<Band>, Refusal> {
         if pieces[0] > pieces[1] || pieces[1] >= self.pieces.len() {
             return Err(Cause::NoSuchPieces(self.pieces.len()).at(self.function.origin));
         }
         if !self.bands.contains_key(&pieces) {
-            let band = self.build_band(pieces).map(Rc::new);
+            let band = self.build_band(pieces).map(Arc::new);
             self.bands.insert(pieces, band);
         }
         self.bands[&pieces].clone()

@@ -54,6 +54,9 @@ pub struct Tiling {
     pub order: Vec<usize>,
     /// For each loop, the iterations that run at once.
     pub factors: Vec<i64>,
+    /// The cycles that an iteration is asked to take, if more than 1. Its operations then share units and banks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<u32>,
     pub sums: Sums,
     /// Sums wait in a buffer of their own, and their array is written once.
     pub local_sums: bool,
