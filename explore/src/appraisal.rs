@@ -11,8 +11,6 @@ pub const EFFORT: u32 = 300;
 /// The cycles that an access or an iteration is taken to be worth. It is small: it decides between codes
 /// that the tool would run equally fast.
 const ACCESS_WORTH: f64 = 0.001;
-/// All of them together are worth at most this share of the cycles: a wide design makes thousands in each.
-const MOST_ACCESS_WORTH: f64 = 0.05;
 /// Code between the levels of a pipelined nest must save this share, since older tools do not flatten it.
 const IMPERFECTION: f64 = 0.02;
 /// Cycles at an interval above the one asked for count this much more: at the same rate, the shorter body is the better design.
@@ -76,9 +74,9 @@ impl Appraisal {
         let pipelines = estimate.analysis.pipelines.iter();
         let stalled = pipelines.filter(|own| own.interval > *asked.get(&own.counter).unwrap_or(&1));
         let bytes = bytes(&held, code.values);
-        let accesses =
-            ACCESS_WORTH * runs * (accesses(code.nodes, &profile) + profile.steps(code.nodes));
-        let handicap = accesses.min(MOST_ACCESS_WORTH * estimate.cycles)
+        let handicap = ACCESS_WORTH
+            * runs
+            * (accesses(code.nodes, &profile) + profile.steps(code.nodes))
             + traits.byte_worth * bytes
             + if is_imperfect && traits.pipelines { IMPERFECTION * estimate.cycles } else { 0.0 }
             + STALLING * runs * stalled.map(|pipeline| pipeline.initiations).sum::<f64>();

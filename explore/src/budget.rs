@@ -13,6 +13,9 @@ pub const TIE: f64 = 0.01;
 const NOISE: f64 = 0.002;
 /// Sites are priced apart, so a whole function's area may come out a little above their sum.
 const AREA_SLACK: f64 = 1.02;
+/// Under `fill`, all that counts against a design apart from its cycles comes to at most this share of them. It is meant
+/// to break ties, but a wide design has thousands of accesses, and of bytes, for each cycle.
+const MOST_HANDICAP: f64 = 0.02;
 
 /// The limits, and the function as it stands.
 #[derive(Clone)]
@@ -24,6 +27,7 @@ pub struct Budget<'a> {
     bounds: Resources,
     area: f64,
     most_uses: i64,
+    is_filling: bool,
     /// What the globals take, as the input has them.
     tables: Resources,
     input_cycles: f64,
@@ -138,6 +142,7 @@ impl<'a> Budget<'a> {
             bounds: if fits_part { ceiling } else { left_of(Resources::UNLIMITED) }.max(total),
             area: target.area(total) + growth,
             most_uses: most_uses.unwrap_or(i64::MAX),
+            is_filling: rewrites.caps.fill.is_some() && target.traits().pipelines,
             tables,
             input_cycles: input.cycles,
             input_fits: total.is_within(ceiling),
@@ -187,11 +192,13 @@ impl<'a> Budget<'a> {
         let is_slower = function.cycles() > self.input_cycles * (1.0 + NOISE);
         let is_too_large = self.target.traits().area_margin.is_some()
             && self.target.area(total) > AREA_SLACK * self.area;
+        let most =
+            if self.is_filling { function.cycles() * (1.0 + MOST_HANDICAP) } else { f64::INFINITY };
         Rank {
             is_rejected: (is_slower || is_too_large) && (overflows || self.input_fits)
                 || !total.is_within(self.bounds),
             overflows,
-            score: function.score() * total.share_of(self.ceiling).max(1.0),
+            score: function.score().min(most) * total.share_of(self.ceiling).max(1.0),
         }
     }
 

@@ -133,6 +133,20 @@ fn a_longer_interval_shares_units_and_banks() {
 }
 
 #[test]
+fn a_raster_does_not_beat_much_faster_tiles_by_its_smaller_temporaries() {
+    let source = fixture("large/separable_conv.mlir");
+    let [free, tiled] = ["true", "false"].map(|windows| {
+        Trial::of(
+            &source,
+            &format!("{WIDE} reassociate=true max-dsp=2560 tasks=false windows={windows}"),
+        )
+        .optimised()
+        .1
+    });
+    assert!(free <= 1.03 * tiled, "{free} against {tiled}");
+}
+
+#[test]
 fn each_search_fits_its_design_and_keeps_the_results() {
     for search in SEARCHES {
         let options = format!("fill=100 partition-args=true max-dsp=40 search={search} budget=16");
