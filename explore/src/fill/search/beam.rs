@@ -1,9 +1,9 @@
 //! The beam search, and the greedy one, which is a beam of width 1. In each round, some actions are priced from each
-//! state of the beam, and the best states of all stay.
+//! state of the beam, those that gain are tried together, and the best states of all stay.
 
 use rayon::prelude::*;
 
-use super::{Effort, best_of, proposals::Proposer, walkers::Walker};
+use super::{Effort, best_of, differences::merged, proposals::Proposer, walkers::Walker};
 use crate::fill::State;
 
 /// The actions that one job prices.
@@ -36,7 +36,9 @@ pub fn search(proposer: &Proposer, known: &[State], effort: Effort, is_greedy: b
             best
         };
         let next: Vec<State> = (0..jobs).into_par_iter().filter_map(step).collect();
-        beam.extend(next);
+        let gains = next.iter().filter(|own| own.price.is_better_than(&beam[0].price)).cloned();
+        let together = gains.reduce(|best, other| merged(proposer.space, best, &other));
+        beam.extend(next.into_iter().chain(together));
         beam = best_of(beam, width);
     }
     beam

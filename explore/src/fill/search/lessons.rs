@@ -1,10 +1,11 @@
 //! A good design, as the answers with which the guided search would have come to it: from nothing, or from a worse one.
 
-use std::ops::Range;
-
 use rand::{Rng, seq::SliceRandom};
 
-use super::guided::{closing_order, openable};
+use super::{
+    differences::{differences, taking},
+    guided::{closing_order, openable},
+};
 use crate::fill::{Question, Space, State, sight::Review};
 
 /// A step that saves less than this share is taught the more rarely.
@@ -17,9 +18,6 @@ pub struct Lesson {
     /// The option that leads to the design.
     pub answer: usize,
 }
-
-/// Where two states differ: the bands of each, which cover the same pieces.
-type Difference = [Range<usize>; 2];
 
 pub fn lessons(
     space: &Space,
@@ -53,22 +51,6 @@ pub fn lessons(
     lessons
 }
 
-fn differences(states: [&State; 2]) -> Vec<Difference> {
-    let (mut all, mut starts, mut ends) = (Vec::new(), [0; 2], [0; 2]);
-    while ends[0] < states[0].quotes.len() {
-        let [ours, theirs] = [0, 1].map(|side| &states[side].quotes[ends[side]]);
-        let order = ours.rated.span[1].cmp(&theirs.rated.span[1]);
-        ends = [ends[0] + usize::from(order.is_le()), ends[1] + usize::from(order.is_ge())];
-        if order.is_eq() {
-            all.extend(
-                (ours.tiling != theirs.tiling).then(|| [0, 1].map(|side| starts[side]..ends[side])),
-            );
-            starts = ends;
-        }
-    }
-    all
-}
-
 /// Takes over as few of `design`'s differences as make `state` better. Gives the bands that they replace too.
 fn step_towards(
     space: &Space,
@@ -86,11 +68,9 @@ fn step_towards(
     let mut sets =
         singles.into_iter().chain(pairs.into_iter().take(PAIRS)).chain([(0..all.len()).collect()]);
     sets.find_map(|set| {
-        let mut quotes = state.quotes.clone();
-        for [ours, theirs] in set.iter().rev().map(|&at| all[at].clone()) {
-            quotes.splice(ours, design.quotes[theirs].iter().cloned());
-        }
-        let next = space.state(quotes).filter(|next| next.price.is_better_than(&state.price))?;
+        let taken: Vec<_> = set.iter().map(|&at| all[at].clone()).collect();
+        let next = taking(space, [state, design], &taken)
+            .filter(|next| next.price.is_better_than(&state.price))?;
         Some((set.into_iter().flat_map(|at| all[at][0].clone()).collect(), next))
     })
 }

@@ -6,11 +6,13 @@
 //! | `proposals` | The actions that are tried with no network |
 //! | `anneal`, `beam` | Take those under a falling temperature; keep the best that they lead to |
 //! | `walkers` | Runs many guided or annealing walks at once, and lets the better take the places of the worse |
+//! | `differences` | Takes over what another state does better |
 //! | `exact` | Branch and bound |
 //! | `lessons` | A good design as the answers that lead to it |
 
 mod anneal;
 mod beam;
+mod differences;
 mod draws;
 mod exact;
 mod guided;

@@ -1,4 +1,5 @@
-//! Runs many walks through a space at once. After each leg, the better walkers take the places of the worse.
+//! Runs many walks through a space at once. After each leg, the best walker takes over what the others have
+//! improved, and the better take the places of the worse.
 //!
 //! The budget alone sets how many walkers there are, and each leg has random numbers of its own. So the cores change
 //! only how soon it ends.
@@ -7,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use super::{Effort, rank};
+use super::{Effort, differences::merged, rank};
 use crate::fill::{Space, State};
 
 const LEGS: usize = 6;
@@ -72,6 +73,11 @@ pub fn run(walk: &impl Walk, known: &[State], effort: Effort) -> Vec<State> {
             ends.into_iter().map(|[end, best]| (end, best)).unzip();
         passed.extend(best);
         rank(&mut ends);
+        if let Some((best, others)) = ends.split_first_mut() {
+            *best =
+                others.iter().fold(best.clone(), |best, other| merged(walk.space(), best, other));
+            passed.push(best.clone());
+        }
         // Ever fewer go on, and the last leg starts from the best alone.
         let left = (count as f64).powf(1.0 - (leg + 1) as f64 / (LEGS - 1) as f64).round().max(1.0);
         places = (0..count).map(|number| ends.get(number % left as usize).cloned()).collect();
