@@ -21,6 +21,8 @@ use crate::{
     pins::demands,
 };
 
+/// The search fills all that it is given, and a report, which estimates the emitted code, finds up to 0.5% more logic.
+const SEARCHED_LOGIC: f64 = 0.99;
 /// Fewer are not worth the time of a search.
 const NOTABLE_BLOCK_RAMS: f64 = 8.0;
 
@@ -47,7 +49,8 @@ impl Explorer<'_> {
 impl<'calls> Exploration<'_, 'calls> {
     /// What a wide design may take.
     pub fn ceiling(&self) -> Resources {
-        self.explorer.rewrites.caps.within(self.explorer.target.capacity())
+        let all = self.explorer.rewrites.caps.within(self.explorer.target.capacity());
+        Resources { logic: all.logic * SEARCHED_LOGIC, ff: all.ff * SEARCHED_LOGIC, ..all }
     }
 
     pub fn is_tiling_pinned(&self) -> bool {
