@@ -22,9 +22,6 @@ const FUEL: u64 = 500_000;
 /// The passes in which a loop may settle, with two more for each thing that grows: a chain of registers
 /// fills one link a pass.
 const PATIENCE: u64 = 8;
-/// A loop is followed through no more trees than these, after its second pass. What grows by a tree in each
-/// iteration is a sum in memory, whose one interval does not see it start again.
-const MAX_TREES: u64 = 16;
 
 pub struct ValueRanges<'a> {
     values: &'a Values,
@@ -52,8 +49,6 @@ struct Run<'a> {
     /// The temporaries and the `iter_args` that have grown, in turn.
     grown: Vec<ValueId>,
     spent: u64,
-    /// How often an array has been overwritten.
-    trees: u64,
 }
 
 impl<'a> ValueRanges<'a> {
@@ -271,7 +266,6 @@ impl<'a> Run<'a> {
             trips,
             grown,
             spent: 0,
-            trees: 0,
         }
     }
 
@@ -382,7 +376,6 @@ impl<'a> Run<'a> {
         for (array, value) in overwritten(affine, self.ranges.values) {
             if self.temporaries.contains(&array) {
                 self.latest.insert(array, self.ranges.of(value));
-                self.trees += 1;
             }
         }
     }
@@ -400,7 +393,7 @@ impl<'a> Run<'a> {
     /// Runs the bodies of `node` until they change nothing, or `trips` times.
     fn repeat(&mut self, node: &Node, trips: u64) {
         let carried = node.as_loop().map_or(&[][..], |affine| &affine.carried);
-        let (mut growing, trees) = (FxHashSet::default(), self.trees);
+        let mut growing = FxHashSet::default();
         for pass in 1..=trips.max(1) {
             let (mark, spent) = (self.grown.len(), self.spent);
             for body in node.bodies() {
@@ -418,8 +411,7 @@ impl<'a> Run<'a> {
             growing.extend(grown.iter().copied());
             let rest = (trips.max(1) - pass).saturating_mul(self.spent - spent);
             let is_late = pass > PATIENCE + 2 * growing.len() as u64 || self.spent > FUEL;
-            let is_in_vain = pass > 2 && pass < trips && self.trees - trees > MAX_TREES;
-            if is_in_vain || is_late && rest > FUEL.saturating_sub(self.spent) {
+            if is_late && rest > FUEL.saturating_sub(self.spent) {
                 grown.into_iter().for_each(|state| self.ranges.set(state, Interval::INDEX));
             }
         }
