@@ -68,7 +68,7 @@ impl Plot<'_> {
                 .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
         }
         (chart.configure_series_labels().label_font(("sans-serif", 15)))
-            .position(SeriesLabelPosition::MiddleRight)
+            .position(SeriesLabelPosition::UpperRight)
             .background_style(WHITE)
             .draw()?;
         area.present()?;

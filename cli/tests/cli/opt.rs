@@ -41,7 +41,7 @@ fn bad_options_and_files_are_named() {
         nestfuse("opt --search gredy", [&blur])
             .exits(2)
             .1
-            .contains("policy, greedy, random, exact, pluto, ols, none")
+            .contains("policy, greedy, beam, anneal, random, exact, pluto, ols, none")
     );
     assert!(nestfuse("opt", ["missing.mlir"]).exits(2).1.contains("cannot read missing.mlir"));
     assert!(

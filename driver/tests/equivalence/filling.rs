@@ -150,7 +150,7 @@ fn a_raster_does_not_beat_much_faster_tiles_by_its_smaller_temporaries() {
 fn each_search_fits_its_design_and_keeps_the_results() {
     for search in SEARCHES {
         let options = format!("fill=100 partition-args=true max-dsp=40 search={search} budget=16");
-        for file in ["kernels/mm3.mlir", "kernels/mlp.mlir"] {
+        for file in ["kernels/mm2.mlir", "kernels/mlp.mlir"] {
             let (design, _, taken) = Trial::of(&fixture(file), &options).optimised();
             assert!(
                 taken.dsp <= 40.0 && (!design.tiling.is_empty() || design.dataflow.is_some()),

@@ -20,8 +20,13 @@ fn between(amount: f64, from: [f64; 2], to: [f64; 2]) -> f64 {
 }
 
 impl Curve {
-    pub fn against_time(&self) -> Vec<(f64, f64)> {
-        self.0.iter().map(|point| (point.seconds, point.cycles)).collect()
+    /// Those of its points that have at most so many `cycles`.
+    pub fn against_time(&self, cycles: f64) -> Vec<(f64, f64)> {
+        self.0
+            .iter()
+            .filter(|point| point.cycles <= cycles)
+            .map(|point| (point.seconds, point.cycles))
+            .collect()
     }
 
     /// A search that needs longer even for its least budget is given that.

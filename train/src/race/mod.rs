@@ -19,6 +19,8 @@ use entry::{Entry, Outcome};
 
 /// A search has caught up once it is this close.
 const TOLERANCE: f64 = 1.01;
+/// A point further behind is left out of the plot, or it would flatten the rest.
+const PLOTTED: f64 = 1.12;
 /// The least budget, and the ratio of each to the one before.
 const LADDER: (usize, usize) = (4, 4);
 
@@ -87,7 +89,7 @@ impl Race {
         println!("{}", markdown_table(rows));
         self.plot.map_or(Ok(()), |path| {
             let lines: Vec<Vec<(f64, f64)>> = (0..RUNNERS.len())
-                .map(|runner| curve(&everything, runner, &budgets).against_time())
+                .map(|runner| curve(&everything, runner, &budgets).against_time(PLOTTED))
                 .collect();
             let named: Vec<_> =
                 RUNNERS.iter().zip(&lines).map(|(own, line)| (own.name, &line[..])).collect();

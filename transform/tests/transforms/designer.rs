@@ -246,7 +246,10 @@ impl Designer<'_, '_> {
             for _ in 0..TILINGS {
                 let tiling = tiling(&band, self.choices);
                 if band.check(&tiling).is_ok() {
-                    assert!(self.offer(transform, |design| design.tiling.push(tiling)));
+                    let mut tiled = self.design.clone();
+                    tiled.tiling.push(tiling);
+                    let is_kept = self.offer(transform, |design| design.clone_from(&tiled));
+                    assert!(is_kept, "{:?}\n{tiled:?}", apply(self.subject, &tiled).err());
                     break;
                 }
             }
