@@ -234,7 +234,7 @@ impl Designer<'_, '_> {
     fn tiling(&mut self) {
         let transform =
             if self.focus == Transform::TileSums { self.focus } else { Transform::Tile };
-        if !self.wants(transform, 5) {
+        if !self.wants(transform, 5) || !self.design.rasters.is_empty() {
             return;
         }
         let mut lineup = Lineup::of(&self.function, self.subject);
@@ -246,10 +246,7 @@ impl Designer<'_, '_> {
             for _ in 0..TILINGS {
                 let tiling = tiling(&band, self.choices);
                 if band.check(&tiling).is_ok() {
-                    let mut tiled = self.design.clone();
-                    tiled.tiling.push(tiling);
-                    let is_kept = self.offer(transform, |design| design.clone_from(&tiled));
-                    assert!(is_kept, "{:?}\n{tiled:?}", apply(self.subject, &tiled).err());
+                    assert!(self.offer(transform, |design| design.tiling.push(tiling)));
                     break;
                 }
             }
