@@ -27,7 +27,7 @@ use super::{Question, Space, State};
 /// The prices that each unit of `budget` buys, for each piece.
 const PRICES: usize = 8;
 /// Past so many pieces, their prices grow only with the root of their number, since each takes longer.
-const FULLY_PRICED: usize = 24;
+const FULLY_PRICED: usize = 64;
 /// The states that a search hands on.
 const KEPT: usize = 12;
 
