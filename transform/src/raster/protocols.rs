@@ -39,6 +39,22 @@ impl Subject<'_> {
         cells <= FEW_CELLS || cells <= MAX_TABLE && own.any(|own| !own.walks_once())
     }
 
+    /// A raster's streams are settled before storage is. If nothing needs what one of them brings, its loads may
+    /// have gone since, and whoever feeds it would wait for ever.
+    pub(crate) fn check_streams_are_used(&self, function: &Function) -> Result<(), Refusal> {
+        let [before, after] =
+            [self.function(), function].map(|own| free_values(&own.blocks[0].nodes));
+        let is_dropped = |own: &&ValueId| {
+            matches!(function.values.protocols.get(own), Some(Protocol::Stream { .. }))
+                && before.contains(own)
+                && !after.contains(own)
+        };
+        function.arguments().iter().find(is_dropped).map_or(Ok(()), |&dropped| {
+            let rank = function.values[dropped].as_memref().map_or(0, |memref| memref.shape.len());
+            Err(Cause::NoStream(DisorderCause::Missed(vec![0; rank])).at(function.origin))
+        })
+    }
+
     /// Gives the arguments of `function`, which is this one's rewritten, their protocols. A raster has made
     /// streams of those that are `settled`.
     pub(crate) fn assign_protocols(

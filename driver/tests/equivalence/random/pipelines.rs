@@ -94,11 +94,33 @@ fn check_order(function: &Function) -> Result<(), String> {
 }
 
 #[test]
+fn a_stream_whose_values_nothing_needs_is_read_or_refused() {
+    let program = "func.func @kernel(%unused: memref<13x10xi8>, %in: memref<13x10xi8>, %out: memref<13x10xi8>) {
+      %dead = memref.alloca() : memref<13x10xi8>
+      affine.for %x = 0 to 10 { affine.for %y = 0 to 13 {
+        %v = affine.load %unused[%y, %x] : memref<13x10xi8>
+        affine.store %v, %dead[%y, %x] : memref<13x10xi8>
+      }}
+      affine.for %y = 0 to 13 { affine.for %x = 0 to 10 {
+        %v = affine.load %in[%y, %x] : memref<13x10xi8>
+        affine.store %v, %out[%y, %x] : memref<13x10xi8>
+      }}
+      return
+    }";
+    let small = Case { target: "vitis", rate: 1, has_streams: true, program: program.to_owned() };
+    for case in [small, Case::of(&mut Choices::seeded(17177))] {
+        case.run().unwrap();
+    }
+}
+
+#[test]
 fn random_pipelines_keep_their_results() {
     let is_whole = |&seed: &u64| {
         let mut choices = Choices::seeded(seed);
         let case = Case::of(&mut choices);
-        let ending = case.run().unwrap_or_else(|_| {
+        let ending = case.run().unwrap_or_else(|cause| {
+            // Shrinking may take minutes.
+            eprintln!("seed {seed}, as drawn: {cause}\n{}", case.fixture());
             let replayed = |made: &[u32]| Case::of(&mut Choices::replaying(made));
             let small = replayed(&shrink(choices.made, |made| replayed(made).run().is_err()));
             panic!("seed {seed} fails: {}\n{}", small.run().unwrap_err(), small.fixture())
