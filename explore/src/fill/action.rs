@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Choice, Quote, Space, State, factors::banked_factors, quote::Rated};
+use super::{Choice, Quote, Space, State, factors::banked_factors, rated::Rated};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `survey` | From functions to a space |
 //! | `tariff` | What one copy of a band's code costs, and one bank of memory, by the target's own estimate |
-//! | `quote` | The price of one tiling of one band, and the best order and sums for some factors |
+//! | `rated`, `quote` | The price of one tiling of one band, and the best order and sums for some factors |
 //! | `memory` | The banks and the medium of an array, for all the bands that share it |
 //! | `space`, `action` | States, their prices, and the moves between them |
 //! | `factors` | The factors that are worth a price |
@@ -24,6 +24,7 @@ mod factors;
 mod finalists;
 mod memory;
 mod quote;
+mod rated;
 mod rounds;
 mod search;
 mod sight;

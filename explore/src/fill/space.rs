@@ -15,7 +15,8 @@ use rustc_hash::FxHashMap;
 use super::{
     Choice,
     memory::{Array, Built, Holding, shares, spill},
-    quote::{Quote, Rated},
+    quote::Quote,
+    rated::Rated,
     tariff::{Tariff, Units},
 };
 

@@ -12,7 +12,7 @@ use nestfuse_transform::{ArrayId, Lineup, Partitionable, Subject, Tiling, Traffi
 use super::{
     Space,
     memory::{Array, Home},
-    quote::Rated,
+    rated::Rated,
     space::Task,
     tariff::Assessor,
 };

@@ -4,11 +4,11 @@
 //! searched together, as one space that shares the budget. The [links](linking) then get as many lanes as pay, and
 //! the depths that the token simulation asks for.
 
-mod balance;
 mod grouping;
 mod lanes;
 mod linking;
 mod outline;
+mod timing;
 
 use nestfuse_target::{Objective, ResourceCaps};
 use nestfuse_transform::{Dataflow, Design, Lineup, Refusal, Subject, apply};

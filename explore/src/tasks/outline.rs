@@ -7,9 +7,9 @@ use nestfuse_target::{Code, Resources};
 use nestfuse_transform::{Dataflow, End, Link, Nests, Rows, TaskDesign, Wiring};
 
 use super::{
-    balance::Overlap,
     grouping::{Group, groups, iterations},
     lanes::NEST_CYCLES,
+    timing::Overlap,
 };
 use crate::{exploration::Exploration, fill::Timing};
 

@@ -16,7 +16,7 @@ use crate::fill::{
     Quote, Space, State,
     factors::{LONGEST_INTERVAL, shapes},
     memory::shares,
-    quote::Rated,
+    rated::Rated,
     sight::marginal,
     space::AREA_WORTH,
 };

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::fill::{
     Space, State,
-    quote::Rated,
+    rated::Rated,
     sight::{Outlook, Review},
 };
 

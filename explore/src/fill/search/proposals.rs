@@ -81,6 +81,7 @@ impl Proposer<'_> {
         let longest = if quote.rated.has_units() { LONGEST_INTERVAL } else { 1 };
         let mut kinds = CHANGES;
         kinds[3] *= f64::from(longest > 1);
+        let mut is_new_shape = false;
         match draw(kinds.into_iter(), random) {
             Some(0) => {
                 let at = factors.partition_point(|&factor| factor < choice.factors[axis]);
@@ -97,27 +98,14 @@ impl Proposer<'_> {
             }
             Some(3) => {
                 choice.interval = random.random_range(1..=longest);
-                if random.random_bool(0.5) {
-                    return self.filled(
-                        state,
-                        band,
-                        width * choice.interval as f64,
-                        choice.interval,
-                        walker,
-                    );
-                }
+                is_new_shape = random.random_bool(0.5);
             }
-            _ => {
-                return self.filled(
-                    state,
-                    band,
-                    width * choice.interval as f64,
-                    choice.interval,
-                    walker,
-                );
-            }
+            _ => is_new_shape = true,
         }
         let copies = width * choice.interval as f64;
+        if is_new_shape {
+            return self.filled(state, band, copies, choice.interval, walker);
+        }
         self.make_up(state, band, &mut choice, copies, other.unwrap_or(axis));
         choice
     }

@@ -2,7 +2,7 @@
 
 use nestfuse_target::Resources;
 
-use crate::fill::{Space, State, quote::Rated, tariff::Units};
+use crate::fill::{Space, State, rated::Rated, tariff::Units};
 
 /// DSPs and LUTs.
 pub type Pair = [f64; 2];

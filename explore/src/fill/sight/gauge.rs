@@ -8,7 +8,7 @@ use super::{flag, ratio};
 use crate::fill::{
     Bound, Choice, Space,
     factors::{MOST_COPIES, useful_factors},
-    quote::Rated,
+    rated::Rated,
 };
 
 /// Up to this, a factor that wastes lanes is an option too: another band may want its banks.

@@ -7,7 +7,7 @@ use super::{
     demand::{Pair, marginal, pair},
     flag, ratio, size,
 };
-use crate::fill::{Space, State, quote::Rated};
+use crate::fill::{Space, State, rated::Rated};
 
 pub const CONTEXT: usize = 6;
 pub const ROW: usize = 21;

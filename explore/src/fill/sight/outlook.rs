@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use nestfuse_transform::Sums;
+
 use super::{
     Gauge, Review, closely,
     demand::{Demand, Pair, marginal, pair},
@@ -13,7 +15,7 @@ use crate::fill::{
     Bound, Choice, Space, State,
     factors::{LONGEST_INTERVAL, MOST_COPIES, gcd},
     memory::Home,
-    quote::Rated,
+    rated::Rated,
     space::AREA_WORTH,
 };
 
@@ -293,7 +295,7 @@ impl<'a> Outlook<'a> {
             axes.iter().filter(|axis| axis.is_summed).count() as f32 / 2.0,
             flag(rated.has_units()),
             size(rated.rates.step),
-            flag(rated.band.admits(nestfuse_transform::Sums::Tree, &plain.tiling.factors)),
+            flag(rated.band.admits(Sums::Tree, &plain.tiling.factors)),
             flag(rated.is_doubtful()),
             size(plain.interval as f64),
             flag(plain.bound == Some(Bound::Recurrence)),

@@ -11,6 +11,7 @@ use crate::fill::{
     Choice,
     factors::{MOST_COPIES, gcd},
     memory::Home,
+    rated::TURNAROUND,
 };
 
 /// The widths of the rows, and of what the earlier answers add to the context.
@@ -22,8 +23,6 @@ pub const AXIS: usize = 19;
 
 /// About the LUTs with which one access chooses between one bank more.
 const STEERING_LUTS: f64 = 12.0;
-/// The cycles that a sum waits for its memory.
-const TURNAROUND: f64 = 3.0;
 
 /// The answers so far, at the question of a factor.
 struct Progress<'p> {
