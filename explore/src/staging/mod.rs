@@ -213,7 +213,7 @@ impl<'a, 'calls> Stager<'a, 'calls> {
         for (work, tile) in works.iter().zip(tiles) {
             let tiled = work.shape.tiled(function, tile).ok()?;
             let Finalist { candidate: kernel, appraisal, .. } =
-                self.kernel(&tiled, allowance * (work.steps.sqrt() / roots))?;
+                self.kernel(&tiled, allowance * (work.steps.sqrt() / roots), works.len())?;
             kernels = kernels + self.budget.taken(&appraisal);
             account
                 .remarks
@@ -235,7 +235,8 @@ impl<'a, 'calls> Stager<'a, 'calls> {
         Some((BEATS.into_iter().filter_map(with_beat).reduce(better)?, kernels))
     }
 
-    fn kernel(&self, tiled: &TiledNest, allowance: Resources) -> Option<Finalist> {
+    /// Each kernel is explored many times, so the `nests` share the budget of one search.
+    fn kernel(&self, tiled: &TiledNest, allowance: Resources, nests: usize) -> Option<Finalist> {
         let Rewrites { caps, partition, .. } = self.explorer.rewrites;
         let Resources { logic, dsp, bram, uram, .. } = allowance;
         let [max_lut, max_dsp, max_bram, max_uram] =
@@ -244,7 +245,9 @@ impl<'a, 'calls> Stager<'a, 'calls> {
         let rewrites = Rewrites { caps, partition_arguments: partition, ..self.explorer.rewrites };
         let calls = Calls::default();
         let subject = tiled.kernel_subject(self.subject, &calls);
-        Explorer { rewrites, ..self.explorer }.best(&subject, &Pins::default()).ok()
+        let mut wide = self.explorer.wide;
+        wide.budget = wide.budget.div_ceil(nests);
+        Explorer { rewrites, wide, ..self.explorer }.best(&subject, &Pins::default()).ok()
     }
 }
 

@@ -149,7 +149,9 @@ impl Case {
 fn run_seed(seed: u64, draw: fn(&mut Choices) -> Case) -> bool {
     let mut choices = Choices::seeded(seed);
     let case = draw(&mut choices);
-    let (text, rewritten) = case.check().unwrap_or_else(|_| {
+    let (text, rewritten) = case.check().unwrap_or_else(|cause| {
+        // Shrinking may take minutes.
+        eprintln!("seed {seed}, as drawn: {cause}\n{}", case.fixture());
         let small = draw(&mut Choices::replaying(&shrink(choices.made, |made| {
             draw(&mut Choices::replaying(made)).check().is_err()
         })));
