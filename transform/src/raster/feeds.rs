@@ -135,7 +135,8 @@ impl Resolver<'_> {
         if let Some(pieces) = read.subscripts.get(chosen.len()) {
             let options =
                 pieces.0.iter().map(|piece| (piece.conditions.clone(), piece.value.clone()));
-            return Feed::choice(region.share(options).0, |subscript, region| {
+            let shares = region.share(options).map_err(|obstacle| obstacle.at(origin))?;
+            return Feed::choice(shares, |subscript, region| {
                 self.with_subscripts(
                     read,
                     reader,
@@ -150,7 +151,8 @@ impl Resolver<'_> {
             frame.locate(chosen, region).ok_or(Obstacle::Irregular.at(origin))?;
         let inside = frame.has_channel(&channel).then(|| (frame.holds(&position), ()));
         let query = Query { origin, array, position: &position, channel: &channel, reader };
-        Feed::choice(region.share(inside).0, |(), region| self.cell(&query, stages, &region, true))
+        let shares = region.share(inside).map_err(|obstacle| obstacle.at(origin))?;
+        Feed::choice(shares, |(), region| self.cell(&query, stages, &region, true))
     }
 
     /// With `falls_back`, a cell that no stage has written is loaded.
@@ -223,7 +225,7 @@ impl Resolver<'_> {
         {
             return Err(Obstacle::Intricate.at(query.origin));
         }
-        Ok(region.share(options).0)
+        region.share(options).map_err(|obstacle| obstacle.at(query.origin))
     }
 
     /// The ways in which an instance of `stage` may run before the one in hand.

@@ -2,7 +2,13 @@
 
 use nestfuse_program::{Condition, Expr, inequalities};
 
-use super::bounds::{greatest, is_feasible};
+use super::{
+    Obstacle,
+    bounds::{greatest, is_feasible},
+};
+
+/// Each option that fails can double the cases of what is left, since not all the empty ones are found.
+const MAX_CASES: usize = 256;
 
 /// It is empty only if it has no case. One that has may yet hold no point.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +59,11 @@ impl Region {
         self.cases.is_empty()
     }
 
+    /// Whether it has too many cases to be split any further.
+    pub fn is_intricate(&self) -> bool {
+        self.cases.len() > MAX_CASES
+    }
+
     pub fn within(&self, conditions: &[Condition]) -> Self {
         Self { cases: self.cases.iter().filter_map(|case| narrowed(case, conditions)).collect() }
     }
@@ -97,14 +108,25 @@ impl Region {
         needed
     }
 
-    /// The shares of the options that hold somewhere, and what none of them takes.
+    /// The shares of the options that hold somewhere.
     pub fn share<T>(
         &self,
         options: impl IntoIterator<Item = (Vec<Condition>, T)>,
-    ) -> (Vec<Share<T>>, Self) {
+    ) -> Result<Vec<Share<T>>, Obstacle> {
+        Ok(self.share_and_rest(options)?.0)
+    }
+
+    /// With what none of them takes.
+    fn share_and_rest<T>(
+        &self,
+        options: impl IntoIterator<Item = (Vec<Condition>, T)>,
+    ) -> Result<(Vec<Share<T>>, Self), Obstacle> {
         let mut shares = Vec::new();
         let mut rest = self.clone();
         for (conditions, option) in options {
+            if rest.is_intricate() {
+                return Err(Obstacle::Intricate);
+            }
             let [region, outside] = rest.split(&conditions);
             if !region.is_empty() {
                 let conditions =
@@ -116,11 +138,13 @@ impl Region {
                 break;
             }
         }
-        (shares, rest)
+        Ok((shares, rest))
     }
 
+    /// Whether that can be shown.
     pub fn is_within(&self, other: &Self) -> bool {
-        self.share(other.cases.iter().map(|case| (case.clone(), ()))).1.is_empty()
+        let options = other.cases.iter().map(|case| (case.clone(), ()));
+        self.share_and_rest(options).is_ok_and(|(_, rest)| rest.is_empty())
     }
 
     pub fn meets(&self, other: &Self) -> bool {

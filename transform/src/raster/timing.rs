@@ -156,7 +156,8 @@ fn by_distance(
         region.range(distance).filter(|(least, most)| most - least < MAX_SPREAD).ok_or_else(far)?;
     let option =
         |own: i64| (Vec::from_iter((least < most).then(|| equal(distance.clone(), own))), own);
-    Feed::choice(region.share((least.max(0)..=most).map(option)).0, |own, region| {
+    let shares = region.share((least.max(0)..=most).map(option));
+    Feed::choice(shares.map_err(|obstacle| obstacle.at(origin))?, |own, region| {
         let distance = [&chosen.distance[..], &[own]].concat();
         by_distance(distances, Delayed { distance, ..chosen }, &region, arms, origin)
     })

@@ -74,6 +74,9 @@ impl Unroller<'_> {
         test: Test,
         mut run: impl FnMut(&mut Self, bool) -> Result<Vec<ValueId>, Refusal>,
     ) -> Result<Vec<ValueId>, Refusal> {
+        if self.region.is_intricate() {
+            return Err(Obstacle::Intricate.at(origin));
+        }
         let regions = match &test {
             Test::Position(conditions) => Some(self.region.split(conditions)),
             Test::Conditions(_) => None,
