@@ -46,6 +46,8 @@ struct Run<'a> {
     temporaries: FxHashSet<ValueId>,
     /// For the counter of a loop, its most iterations.
     trips: FxHashMap<ValueId, u64>,
+    /// For the counter of an unrolled loop, whether it carries nothing.
+    apart: FxHashMap<ValueId, bool>,
     /// The temporaries and the `iter_args` that have grown, in turn.
     grown: Vec<ValueId>,
     spent: u64,
@@ -246,6 +248,9 @@ fn naturals(bits: u32) -> Interval {
 
 /// The numbers of `reading`, which are all those of one type, that are congruent to those of `interval`.
 fn read_as(interval: Interval, reading: Interval) -> Interval {
+    if reading.contains(interval) {
+        return interval;
+    }
     let size = reading.greatest - reading.least + 1;
     let offset = (interval.least - reading.least).div_euclid(size) * size;
     let moved = Interval { least: interval.least - offset, greatest: interval.greatest - offset };
@@ -255,7 +260,7 @@ fn read_as(interval: Interval, reading: Interval) -> Interval {
 impl<'a> Run<'a> {
     fn new(values: &'a Values, indices: &'a Indices) -> Self {
         let (intervals, multiples, temporaries, trips, grown) = Default::default();
-        let (tabulated, hulls, latest) = Default::default();
+        let (tabulated, hulls, latest, apart) = Default::default();
         let ranges = ValueRanges { values, indices, intervals, multiples, tabulated, hulls };
         Self {
             ranges,
@@ -264,6 +269,7 @@ impl<'a> Run<'a> {
             latest,
             temporaries,
             trips,
+            apart,
             grown,
             spent: 0,
         }
@@ -369,7 +375,8 @@ impl<'a> Run<'a> {
     }
 
     fn unrolled(&mut self, node: &Node, affine: &Loop) {
-        match carries_nothing(affine, self.ranges.indices) {
+        let is_apart = || carries_nothing(affine, self.ranges.indices);
+        match *self.apart.entry(affine.counter).or_insert_with(is_apart) {
             true => self.nodes(&affine.body),
             false => self.affine_loop(node, affine),
         }

@@ -35,9 +35,11 @@ struct Narrower<'a> {
     temporaries: FxHashMap<ValueId, Holding>,
     /// For a value that extends a narrower one: that, and whether by its sign.
     extensions: FxHashMap<ValueId, (ValueId, bool)>,
-    /// The input's own extensions with zeros. Their operands have the same bits but are other numbers, so
-    /// the checker could not follow a use of one in its place.
+    /// The input's own extensions with zeros, and those of what has wrapped. Their operands have the same bits but are
+    /// other numbers, so the checker could not follow a use of one in its place.
     reinterpreted: FxHashSet<ValueId>,
+    /// The values that may have wrapped, and the arrays that hold such.
+    wrapped: FxHashSet<ValueId>,
     is_sharp: bool,
     /// For a value that is loaded from a register of a tree, the bits of that. A sum of it is no narrower: a
     /// truncation on the way from a product would keep the two from sharing a DSP.
@@ -59,6 +61,7 @@ pub fn narrow(function: &mut Function, is_sharp: bool) -> (usize, usize) {
         temporaries: FxHashMap::default(),
         extensions: FxHashMap::default(),
         reinterpreted: FxHashSet::default(),
+        wrapped: FxHashSet::default(),
         is_sharp,
         terms: FxHashMap::default(),
         operations: 0,
@@ -163,10 +166,33 @@ impl Narrower<'_> {
         (narrow, computing(origin, cast, &[narrow], value))
     }
 
+    /// The result of `node`, or the array that it stores to, if that may then have wrapped.
+    fn wrapping(&self, node: &Node) -> Option<ValueId> {
+        use IntegerOp::{AddI, MulI, ShlI, SubI};
+        let ranges = &self.widths.ranges;
+        let (source, target) = match &node.kind {
+            Kind::Load { result, access } => (access.array, *result),
+            Kind::Store { value, access } => (*value, access.array),
+            Kind::Operation(Operation { opcode, operands, results, .. }) => {
+                let result = *results.first()?;
+                let all = Interval::signed(ranges.width(result)?);
+                let wraps = match opcode {
+                    Opcode::Cast(Cast::TruncI) => !all.contains(ranges.of(operands[0])),
+                    Opcode::Integer(AddI | SubI | MulI | ShlI) => ranges.signed(result) == all,
+                    _ => false,
+                };
+                return wraps.then_some(result);
+            }
+            _ => return None,
+        };
+        self.wrapped.contains(&source).then_some(target)
+    }
+
     fn nodes(&mut self, nodes: &mut Vec<Node>) {
         for mut node in std::mem::take(nodes) {
             let (origin, is_open) = (node.origin, is_open(&node));
             let mut after = Vec::new();
+            self.wrapped.extend(self.wrapping(&node));
             match &mut node.kind {
                 Kind::For(affine) if is_open => after = self.affine_loop(origin, affine, nodes),
                 Kind::If(branch) => after = self.branch(origin, branch),
@@ -265,7 +291,9 @@ impl Narrower<'_> {
         let Some((held, is_signed)) = self.held(operand, width).filter(keeps_number) else {
             let extended = (operand, cast == Cast::ExtSI);
             self.extensions.extend((cast != Cast::TruncI).then_some((result, extended)));
-            self.reinterpreted.extend((cast == Cast::ExtUI).then_some(result));
+            let is_other =
+                cast == Cast::ExtUI || cast == Cast::ExtSI && self.wrapped.contains(&operand);
+            self.reinterpreted.extend(is_other.then_some(result));
             return None;
         };
         let held_bits = self.edit.values[held].bits()?;
