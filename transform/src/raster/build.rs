@@ -4,7 +4,7 @@ use std::slice::from_ref;
 
 use nestfuse_program::{
     Function, Indices, MAX_RATE, Memory, Node, Protocol, Type, ValueId, Values, defined_values,
-    free_values, remove_dead, remove_unread,
+    free_values, remove_dead, remove_unread, walk,
 };
 use rustc_hash::FxHashSet;
 
@@ -62,7 +62,7 @@ impl Order<'_, '_> {
             if pipeline.stages.is_empty() { Vec::new() } else { pipeline.emit(&mut maker) };
         self.copy_tables(&site, &mut raster, &mut maker);
         let nodes = code_of(raster, around, &ends, &mut maker);
-        let streams = self.mark_ports(&pipeline, &site, &mut maker.values)?;
+        let streams = self.mark_ports(&pipeline, &site, &nodes, &mut maker.values)?;
         let delays = || pipeline.stages.iter().flat_map(|placed| &placed.delays);
         let registers = delays().filter(|own| matches!(own.holder, Holder::Register(_))).count();
         let has_copies = nests.iter().any(|nest| !nest.fixed.is_empty());
@@ -131,9 +131,15 @@ impl Order<'_, '_> {
         &self,
         pipeline: &Pipeline,
         site: &Site,
+        code: &[Node],
         values: &mut Values,
     ) -> Result<Vec<ValueId>, Refusal> {
-        let mut streams = Vec::new();
+        let (mut streams, mut ways) = (Vec::new(), FxHashSet::default());
+        walk(code, &mut |node| {
+            ways.extend(node.access().map(|own| (own.array, node.results().is_empty())))
+        });
+        let is_updated =
+            |array: ValueId| ways.contains(&(array, false)) && ways.contains(&(array, true));
         for (array, frame) in site.arrays.frames() {
             let Some(&pixels) = pipeline.pixels.get(&array) else { continue };
             let cells = pixels * frame.channel_count();
@@ -152,7 +158,7 @@ impl Order<'_, '_> {
                     streams.push(argument);
                 }
             } else if self.raster.banked
-                && cells > PORTS as i64
+                && cells << u32::from(is_updated(array)) > PORTS as i64
                 && site.function.arguments().contains(&array)
                 && self.subject.protocol(array) == Some(Protocol::Memory)
             {
