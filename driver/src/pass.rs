@@ -11,7 +11,7 @@ use std::{
 };
 
 use nestfuse_explore::{
-    Account, Explored, Explorer, Pins, Strategy,
+    Account, Explored, Explorer, Pins, Strategy, Trial,
     fill::{Method, Space, WideSearch},
     order::{Least, OrderGuide, Written},
     search::{Greedy, MoveGuide, OuterShifting, Random},
@@ -164,6 +164,13 @@ impl Pass {
         self.explorer(&*target, &Random { seed }).spaces(&self.subject(input, calls))
     }
 
+    /// What each way to divide `input` into tasks gains.
+    pub fn trials(&self, input: &Function, calls: &Calls) -> Vec<Trial> {
+        let Options { setting, ref device, interface, seed, .. } = self.options;
+        let target = setting.build(device, interface, self.calibration.clone());
+        self.explorer(&*target, &Random { seed }).trials(&self.subject(input, calls))
+    }
+
     fn subject<'a>(&self, input: &Function, calls: &'a Calls) -> Subject<'a> {
         let Options { limits, interface, rate, reassociate, .. } = self.options;
         Subject::new(input.clone(), calls, limits, interface)
@@ -198,7 +205,7 @@ impl Pass {
             Search::Beam => Method::Beam,
             Search::Anneal => Method::Anneal,
             Search::Exact => Method::Exact,
-            _ => Method::Guided(&self.networks.design),
+            _ => Method::Guided(&self.networks),
         };
         let wide = WideSearch { method, budget: budget.unwrap_or(method.default_budget()), seed };
         let budget = budget.unwrap_or(search.default_budget());

@@ -33,3 +33,4 @@ pub use contest::Explored;
 pub use exploration::{Explorer, Strategy};
 pub use pins::Pins;
 pub use rewrites::Rewrites;
+pub use tasks::Trial;

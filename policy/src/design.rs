@@ -7,7 +7,6 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2, ArrayView2};
 use nestfuse_explore::fill::{DesignGuide, Head, Question};
 use serde::{Deserialize, Serialize};
-use strum::IntoEnumIterator;
 
 use crate::parameters::{Layout, Parameters, log_softmax};
 
@@ -22,8 +21,8 @@ pub struct DesignSizes {
 pub struct DesignNetwork {
     pub sizes: DesignSizes,
     parameters: Arc<Parameters>,
-    /// The same matrices, for each head in order. A search asks thousands of questions, so they are looked up once.
-    heads: Arc<[Layers]>,
+    /// The same matrices, for each of its heads. A search asks thousands of questions, so they are looked up once.
+    heads: Arc<[(Head, Layers)]>,
 }
 
 #[derive(Debug)]
@@ -45,9 +44,9 @@ pub fn layer_name(head: Head, layer: &str) -> String {
 }
 
 impl DesignSizes {
-    pub fn layout(&self) -> Layout {
+    pub fn layout(&self, heads: &[Head]) -> Layout {
         let mut layout = Layout::default();
-        for head in Head::iter() {
+        for &head in heads {
             let [context, row] = head.widths();
             layout.linear(&layer_name(head, "context"), context, self.first);
             layout.matrix(&layer_name(head, "option"), row, self.first);
@@ -59,8 +58,8 @@ impl DesignSizes {
 }
 
 impl DesignNetwork {
-    /// `parameters` must have the layout of `sizes`.
-    pub fn new(sizes: DesignSizes, parameters: Parameters) -> Self {
+    /// `parameters` must have the layout of `sizes` for these `heads`.
+    pub fn new(sizes: DesignSizes, heads: &[Head], parameters: Parameters) -> Self {
         let layers = |head: Head| {
             let matrix = |layer: &str| &parameters.0[&layer_name(head, layer)];
             let linear = |layer: &str| Linear {
@@ -74,7 +73,14 @@ impl DesignNetwork {
                 score: matrix("score").column(0).to_owned(),
             }
         };
-        Self { sizes, heads: Head::iter().map(layers).collect(), parameters: parameters.into() }
+        let heads = heads.iter().map(|&head| (head, layers(head))).collect();
+        Self { sizes, heads, parameters: parameters.into() }
+    }
+
+    /// The same heads, as they are before any training.
+    pub fn untrained(&self, seed: u64) -> Self {
+        let heads: Vec<Head> = self.heads.iter().map(|(head, _)| *head).collect();
+        Self::new(self.sizes, &heads, self.sizes.layout(&heads).initialise(seed))
     }
 
     pub fn parameters(&self) -> &Parameters {
@@ -84,7 +90,9 @@ impl DesignNetwork {
 
 impl DesignGuide for DesignNetwork {
     fn answer(&self, question: &Question) -> Vec<f32> {
-        let Layers { context, option, second, score } = &self.heads[question.head as usize];
+        let head = self.heads.iter().find(|(head, _)| *head == question.head);
+        let (_, Layers { context, option, second, score }) =
+            head.expect("it is asked only what it has a head for");
         let rows = ArrayView2::from_shape((question.options(), option.nrows()), &question.rows[..]);
         let mut shared = context.bias.clone();
         let weights = context

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use nestfuse_explore::fill::{DesignGuide, Head, Question};
 use nestfuse_target::{Objective, Setting, TargetName};
 use serde::{Deserialize, Serialize};
 use thiserror::Error;
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// It covers the features too: weights mean nothing without the inputs that they were trained on. Version 1
-/// has no design network, and is otherwise the same.
+/// has neither `design` nor `streaming`, and is otherwise the same.
 const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +27,8 @@ struct Header {
     moves: Option<MoveSizes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     design: Option<DesignSizes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    streaming: Option<DesignSizes>,
 }
 
 #[derive(Debug, Error)]
@@ -50,6 +53,7 @@ pub struct Weights {
     pub order: Option<OrderNetwork>,
     pub moves: Option<MoveNetwork>,
     pub design: Option<DesignNetwork>,
+    pub streaming: Option<DesignNetwork>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,11 +61,20 @@ pub struct Networks {
     pub order: OrderNetwork,
     pub moves: MoveNetwork,
     pub design: DesignNetwork,
+    pub streaming: DesignNetwork,
+}
+
+impl DesignGuide for Networks {
+    fn answer(&self, question: &Question) -> Vec<f32> {
+        if question.head == Head::Streaming { &self.streaming } else { &self.design }
+            .answer(question)
+    }
 }
 
 impl Weights {
     pub fn decode(bytes: &[u8]) -> Result<Self, WeightsError> {
-        let (Header { order, moves, design }, mut all) = tensor_file::decode(VERSION, bytes)?;
+        let (Header { order, moves, design, streaming }, mut all) =
+            tensor_file::decode(VERSION, bytes)?;
         let mut weights = Self::default();
         if let Some(sizes) = order {
             if !sizes.is_consistent() {
@@ -74,11 +87,16 @@ impl Weights {
             weights.moves =
                 Some(MoveNetwork { sizes, parameters: take(&mut all, sizes.layout())? });
         }
-        if let Some(sizes) = design {
-            weights.design = Some(DesignNetwork::new(sizes, take(&mut all, sizes.layout())?));
-        }
+        let mut network = |sizes: DesignSizes, heads: &[Head]| {
+            take(&mut all, sizes.layout(heads)).map(|own| DesignNetwork::new(sizes, heads, own))
+        };
+        weights.design = design.map(|sizes| network(sizes, &Head::TILING)).transpose()?;
+        weights.streaming =
+            streaming.map(|sizes| network(sizes, &[Head::Streaming])).transpose()?;
         match all.0.into_keys().next() {
-            _ if order.is_none() && moves.is_none() && design.is_none() => Err(WeightsError::Empty),
+            _ if order.is_none() && moves.is_none() && design.or(streaming).is_none() => {
+                Err(WeightsError::Empty)
+            }
             Some(name) => Err(WeightsError::Unknown(name)),
             None => Ok(weights),
         }
@@ -87,17 +105,18 @@ impl Weights {
     pub fn encode(&self) -> Result<Vec<u8>, FileError> {
         let order = self.order.as_ref();
         let moves = self.moves.as_ref();
-        let design = self.design.as_ref();
+        let (design, streaming) = (self.design.as_ref(), self.streaming.as_ref());
         let parts = order
             .map(|network| &network.parameters)
             .into_iter()
             .chain(moves.map(|network| &network.parameters))
-            .chain(design.map(DesignNetwork::parameters));
+            .chain(design.into_iter().chain(streaming).map(DesignNetwork::parameters));
         let all = Parameters(parts.flat_map(|part| part.0.clone()).collect());
         let header = Header {
             order: order.map(|network| network.sizes),
             moves: moves.map(|network| network.sizes),
             design: design.map(|network| network.sizes),
+            streaming: streaming.map(|network| network.sizes),
         };
         tensor_file::encode(VERSION, header, &all)
     }
@@ -120,9 +139,10 @@ impl Networks {
             let order = read(include_bytes!("../weights/order.safetensors")).order;
             let moves = read(include_bytes!("../weights/moves.safetensors")).moves;
             let design = read(include_bytes!("../weights/design.safetensors")).design;
-            let ((order, moves), design) =
-                order.zip(moves).zip(design).expect("each file holds its network");
-            Networks { order, moves, design }
+            let streaming = read(include_bytes!("../weights/streaming.safetensors")).streaming;
+            let ((order, moves), (design, streaming)) =
+                order.zip(moves).zip(design.zip(streaming)).expect("each file holds its network");
+            Networks { order, moves, design, streaming }
         });
         EMBEDDED.clone()
     }
@@ -145,6 +165,7 @@ impl Networks {
             order: weights.order.unwrap_or(self.order),
             moves: weights.moves.unwrap_or(self.moves),
             design: weights.design.unwrap_or(self.design),
+            streaming: weights.streaming.unwrap_or(self.streaming),
         }
     }
 
@@ -152,9 +173,11 @@ impl Networks {
     pub fn untrained(mut self, seed: u64) -> Self {
         self.order.parameters = self.order.sizes.layout().initialise(seed);
         self.moves.parameters = self.moves.sizes.layout().initialise(seed);
-        self.design =
-            DesignNetwork::new(self.design.sizes, self.design.sizes.layout().initialise(seed));
-        self
+        Self {
+            design: self.design.untrained(seed),
+            streaming: self.streaming.untrained(seed),
+            ..self
+        }
     }
 }
 
@@ -171,17 +194,19 @@ mod tests {
 
     #[test]
     fn the_whole_policy_survives_one_file_of_under_2_megabytes() {
-        let Networks { order, moves, design } = Networks::embedded();
+        let Networks { order, moves, design, streaming } = Networks::embedded();
         let all = Weights {
             order: Some(order.clone()),
             moves: Some(moves.clone()),
             design: Some(design.clone()),
+            streaming: Some(streaming.clone()),
         };
         let bytes = all.encode().unwrap();
         let read = Weights::decode(&bytes).unwrap();
         assert_eq!(read.order.unwrap().parameters, order.parameters);
         assert_eq!(read.moves.unwrap().parameters, moves.parameters);
         assert_eq!(read.design.unwrap().parameters(), design.parameters());
+        assert_eq!(read.streaming.unwrap().parameters(), streaming.parameters());
         assert!(bytes.len() < 2_000_000);
     }
 
@@ -221,7 +246,7 @@ mod tests {
 
     #[test]
     fn a_later_version_is_refused() {
-        let header = Header { order: None, moves: None, design: None };
+        let header = Header { order: None, moves: None, design: None, streaming: None };
         let bytes = tensor_file::encode(VERSION + 1, header, &Parameters::default()).unwrap();
         assert!(Weights::decode(&bytes).unwrap_err().to_string().contains("format version 3"));
     }

@@ -97,6 +97,13 @@ impl Model {
         };
     }
 
+    /// What each count of `term` takes.
+    pub fn cost_of(&self, term: Term) -> Resources {
+        let mut analysis = Analysis::default();
+        analysis.terms[term] = 1.0;
+        self.resources(&analysis)
+    }
+
     pub(crate) fn resources(&self, analysis: &Analysis) -> Resources {
         let figure = |figure: Figure| self.calibration.figure(figure, &analysis.terms);
         let logic = figure(Figure::Area).or(figure(Figure::Lut)).unwrap_or(0.0);

@@ -28,7 +28,7 @@ pub use analysis::{Analysis, Body, FloatUnits, FloatUses, Limit, Pipeline};
 pub use calibration::{Calibration, CalibrationError, Figure, Term, Terms};
 pub use consumers::Consumer;
 pub use dataflow::{Edge, Passage, Region, TaskTimes};
-pub use hardware::{FloatUnit, Holding};
+pub use hardware::{FloatUnit, Holding, signed_digits};
 pub use model::Model;
 pub use part::{Capacity, Device, Family, Part, PartError};
 pub use points::{Leaning, Points};

@@ -24,11 +24,14 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Args, Parser};
 use nestfuse_driver::{Options, Pass};
-use nestfuse_policy::{Parameters, Weights, design::DesignNetwork, moves::MoveNetwork};
+use nestfuse_policy::{Parameters, Weights, moves::MoveNetwork};
 use nestfuse_schedule::graph::FusionGraph;
 
 use crate::{
-    design::DesignTrainer,
+    design::{
+        DesignTrainer,
+        streaming::{self, StreamingTrainer},
+    },
     moves::MoveTrainer,
     order::{
         OrderTrainer, Preset,
@@ -67,6 +70,13 @@ enum Command {
     /// Train the heads that make wide designs, on generated programs at real sizes
     Design {
         #[arg(long, default_value = "4000")]
+        programs: NonZero<usize>,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Train the head that fuses or streams, by trying the tasks of generated programs
+    Streaming {
+        #[arg(long, default_value = "2400")]
         programs: NonZero<usize>,
         #[command(flatten)]
         run: Run,
@@ -186,7 +196,15 @@ impl Command {
                     DesignTrainer::new(run.seed, run.steps.map(NonZero::get), programs.get())?;
                 let steps = trainer.steps;
                 run.train("design", trainer, steps, |_, parameters| Weights {
-                    design: Some(DesignNetwork::new(design::SIZES, parameters)),
+                    design: Some(design::network(parameters)),
+                    ..Weights::default()
+                })
+            }
+            Self::Streaming { programs, run } => {
+                let trainer = StreamingTrainer::new(run.seed, programs.get());
+                let steps = run.steps.map_or(trainer.steps(), NonZero::get);
+                run.train("streaming", trainer, steps, |_, parameters| Weights {
+                    streaming: Some(streaming::network(parameters)),
                     ..Weights::default()
                 })
             }

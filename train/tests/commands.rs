@@ -28,6 +28,7 @@ fn a_killed_run_resumes_to_the_same_weights() {
         ("order", "--steps 60"),
         ("moves", "--steps 40 --programs 60"),
         ("design", "--steps 3 --programs 3"),
+        ("streaming", "--steps 3 --programs 8"),
     ] {
         output(&mut command(&format!("{name} {flags} --out whole"), here)).unwrap();
         let mut broken = command(&format!("{name} {flags} --out broken"), here)

@@ -16,14 +16,14 @@ const WIDE: &str = "part=xcu280 clock=3.33 fill=100 partition-args=true";
 const SEARCHES: [&str; 5] = ["policy", "greedy", "beam", "anneal", "exact"];
 
 /// The only function of a file, under some options.
-struct Trial {
-    pass: Pass,
-    function: Function,
-    calls: Calls,
+pub struct Trial {
+    pub pass: Pass,
+    pub function: Function,
+    pub calls: Calls,
 }
 
 impl Trial {
-    fn of(source: &Source, options: &str) -> Self {
+    pub fn of(source: &Source, options: &str) -> Self {
         let (pass, mut module) = (pass(options), source.load(None).unwrap());
         let calls = Calls::summarise(&module.functions, &module.linkage, pass.options.assumption());
         Self { pass, function: module.functions.remove(0), calls }
@@ -35,7 +35,7 @@ impl Trial {
     }
 
     /// The design, with its estimated cycles and resources.
-    fn optimised(&self) -> (Design, f64, Resources) {
+    pub fn optimised(&self) -> (Design, f64, Resources) {
         let options = &self.pass.options;
         let optimised = self.pass.optimise(&self.function, &self.calls, false).unwrap();
         let (function, sizes) = (&optimised.function, Sizes::default());
@@ -79,7 +79,8 @@ fn the_quick_price_agrees_with_the_estimate() {
         ("large/bicg.mlir", format!("{WIDE} max-dsp=600 reassociate=true")),
         ("large/separable_conv.mlir", format!("{WIDE} max-dsp=220")),
         ("large/gemm.mlir", "fill=100".to_owned()),
-        ("work/gemm_int8.mlir", "fill=100 partition-args=true".to_owned()),
+        ("large/atax.mlir", format!("{WIDE} max-dsp=220 reassociate=true")),
+        ("kernels/jacobi2d.mlir", "fill=100 partition-args=true".to_owned()),
     ] {
         let trial = Trial::of(&fixture(file), &options);
         let ((design, full_cycles, full), space) = (trial.optimised(), trial.space());
@@ -88,7 +89,7 @@ fn the_quick_price_agrees_with_the_estimate() {
         let figures = [
             (cycles, full_cycles, 0.05),
             (resources.dsp, full.dsp, 0.1),
-            (resources.logic, full.logic, 0.7),
+            (resources.logic, full.logic, 0.25),
         ];
         for (quick, full, allowance) in figures {
             assert!((quick / full - 1.0).abs() <= allowance, "{file} {options}: {figures:?}");
@@ -130,6 +131,63 @@ fn a_longer_interval_shares_units_and_banks() {
         slow.price.resources.dsp < 0.4 * quick.price.resources.dsp
             && slow.price.area < quick.price.area
     );
+}
+
+#[test]
+fn a_star_is_priced_without_the_corners_of_its_window() {
+    let space = Trial::of(&fixture("kernels/jacobi2d.mlir"), WIDE).space();
+    let choice = Choice { factors: vec![1, 8], interval: 1 };
+    let state = space.after(&space.start(false).unwrap(), &Action::Retile { band: 0, choice });
+    // The busiest bank has three cells of one column and one of another, where the window has six.
+    assert_eq!(state.unwrap().quotes[0].interval, 2);
+}
+
+#[test]
+fn a_layer_whose_weights_are_built_in_is_wider_than_its_dsps() {
+    let weights: Vec<String> = (0..256).map(|at| (at * 37 % 61 - 30).to_string()).collect();
+    let rows: Vec<String> = weights.chunks(16).map(|row| format!("[{}]", row.join(","))).collect();
+    let text = format!(
+        "memref.global \"private\" constant @w : memref<16x16xi8> = dense<[{}]>
+        func.func @k(%x: memref<2000x16xi8>, %y: memref<2000x16xi32>) {{
+          %w = memref.get_global @w : memref<16x16xi8>
+          %zero = arith.constant 0 : i32
+          affine.for %i = 0 to 2000 {{ affine.for %j = 0 to 16 {{
+            %sum = affine.for %k = 0 to 16 iter_args(%before = %zero) -> i32 {{
+              %byte = affine.load %x[%i, %k] : memref<2000x16xi8>
+              %weight = affine.load %w[%j, %k] : memref<16x16xi8>
+              %one = arith.extsi %byte : i8 to i32
+              %other = arith.extsi %weight : i8 to i32
+              %product = arith.muli %one, %other : i32
+              %after = arith.addi %before, %product : i32
+              affine.yield %after : i32 }}
+            affine.store %sum, %y[%i, %j] : memref<2000x16xi32> }} }}
+          return }}",
+        rows.join(",")
+    );
+    let source = Source::text("layer", &text);
+    for search in ["policy", "anneal"] {
+        let options =
+            format!("fill=100 partition-args=true max-dsp=128 windows=false search={search}");
+        let trial = Trial::of(&source, &options);
+        let (design, cycles, taken) = trial.optimised();
+        let priced = trial.space().state_of(&design.tiling).unwrap().price.resources;
+        assert!(cycles < 2100.0 && taken.dsp <= 128.0, "{search}: {cycles} on {}", taken.dsp);
+        assert!((priced.dsp / taken.dsp - 1.0).abs() < 0.2, "{priced:?} against {taken:?}");
+    }
+}
+
+#[test]
+fn a_band_that_beats_its_price_keeps_its_width_by_asking_for_the_priced_interval() {
+    let options = "part=xcu280 clock=3.33 fill=90 max-dsp=432 partition-args=true tasks=false";
+    let (_, cycles, taken) = Trial::of(&fixture("tasks/chain.mlir"), options).optimised();
+    assert!(cycles < 2400.0 && taken.dsp <= 432.0, "{cycles} on {}", taken.dsp);
+}
+
+#[test]
+fn a_raster_banks_an_argument_that_it_both_reads_and_writes() {
+    let (source, options) = (fixture("kernels/hydro.mlir"), "fill=100 partition-args=true");
+    let (design, cycles, _) = Trial::of(&source, options).optimised();
+    assert!(design.rasters[0].rate == 2 && cycles < 420.0, "{cycles}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod options;
 mod raising;
 mod random;
 mod reading;
+mod streaming;
 
 use std::path::{Path, PathBuf};
 

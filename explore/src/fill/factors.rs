@@ -75,6 +75,16 @@ pub fn banked_factors(banks: i64, stride: i64) -> impl Iterator<Item = i64> {
     divisors.chain((1..=4).map(move |times| times * whole))
 }
 
+/// The product of the factors whose bits are in `axes`.
+pub fn copies_along(factors: &[f64], axes: u32) -> f64 {
+    factors
+        .iter()
+        .enumerate()
+        .filter(|(axis, _)| axes >> axis & 1 == 1)
+        .map(|(_, own)| own)
+        .product()
+}
+
 pub fn gcd(one: i64, other: i64) -> i64 {
     if other == 0 { one } else { gcd(other, one % other) }
 }

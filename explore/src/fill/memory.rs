@@ -51,7 +51,8 @@ pub struct Built {
     pub partitions: Vec<Partition>,
     pub holding: Holding,
     pub steering: Resources,
-    toll: f64,
+    /// Of taking turns on its banks, within a band and between bands, and of their toll.
+    sharing: Resources,
     /// The banks that an argument asks of whoever provides it.
     pub outside_banks: f64,
 }
@@ -180,11 +181,15 @@ impl Array {
             return None;
         }
         let each = needs.iter().map(|(footprint, _)| tariff.of_steering(footprint, &partitions));
-        let mut built = Built {
-            steering: each.sum(),
-            toll: self.toll * (banks - 1) as f64,
-            ..Built::default()
-        };
+        let mut built = Built { steering: each.sum(), ..Built::default() };
+        let (mut users, mut widest) = (0, 0);
+        for &(footprint, interval) in needs {
+            let reached = footprint.reached(&partitions);
+            (users, widest) = (users + reached, reached.max(widest));
+            built.sharing = built.sharing + tariff.of_turns(footprint, reached, interval);
+        }
+        built.sharing = built.sharing + tariff.bank_user * (users - widest) as f64;
+        built.sharing.logic += self.toll * (banks - 1) as f64;
         match self.home {
             Home::Outside => built.outside_banks = (banks - banks_of(&self.partitions)) as f64,
             Home::Local | Home::Table => {
@@ -197,6 +202,6 @@ impl Array {
 
 impl Built {
     pub fn cost(&self) -> Resources {
-        self.holding.cost() + self.steering + Resources { logic: self.toll, ..Resources::default() }
+        self.holding.cost() + self.steering + self.sharing
     }
 }

@@ -8,11 +8,12 @@
 //! |---|---|
 //! | `survey` | From functions to a space |
 //! | `tariff` | What one copy of a band's code costs, and one bank of memory, by the target's own estimate |
+//! | `folding` | What a band saves once its constant weights are built in |
 //! | `rated`, `quote` | The price of one tiling of one band, and the best order and sums for some factors |
 //! | `memory` | The banks and the medium of an array, for all the bands that share it |
 //! | `space`, `action` | States, their prices, and the moves between them |
 //! | `factors` | The factors that are worth a price |
-//! | `sight/` | What a guide is asked, and what it sees |
+//! | `sight/`, `figures` | What a guide is asked, and what it sees |
 //! | `search/` | The guided search, and those that have no network |
 //! | `rounds` | Holds a search to the full estimate, and spends a larger budget |
 //! | `finalists` | From states to designs |
@@ -21,7 +22,9 @@
 mod action;
 mod advice;
 mod factors;
+pub(crate) mod figures;
 mod finalists;
+mod folding;
 mod memory;
 mod quote;
 mod rated;

@@ -9,16 +9,16 @@ use std::sync::{Arc, PoisonError};
 use nestfuse_program::Partition;
 use nestfuse_target::Resources;
 use nestfuse_transform::{Band, Footprint, MAX_PARTIAL_SUMS, Sums, Tiling, Traffic};
+use smallvec::SmallVec;
 
 use super::{
     Choice, Space,
+    factors::copies_along,
     memory::{Array, Holding, Home},
     rated::{Rated, TURNAROUND},
     tariff::Units,
 };
 
-/// The LUTs that bring one operation's operands to a unit that it shares.
-const SHARING_LUTS: f64 = 24.0;
 /// A float sum is regrouped only if that saves this share of a band's cycles.
 const REGROUPING: f64 = 0.005;
 /// Nor is a longer interval asked for, unless that saves this share.
@@ -108,7 +108,7 @@ impl Space {
 
     fn cheapest(&self, rated: &Arc<Rated>, choice: &Choice) -> Option<Quote> {
         let ways = [Sums::InOrder, Sums::Tree].into_iter();
-        let quotes = (ways.filter(|&sums| rated.band.admits(sums, &choice.factors)))
+        let quotes = (ways.filter(|&sums| rated.admits(sums, &choice.factors)))
             .flat_map(|sums| self.tilings(rated, choice, sums))
             .map(|tiling| self.quote(rated, tiling));
         let merit = |quote: &Quote| {
@@ -181,20 +181,19 @@ impl Space {
             tiling,
         };
         (0..band.traffic.len()).for_each(|at| self.add_traffic(&mut quote, at));
+        let factors: SmallVec<[f64; 8]> =
+            quote.tiling.factors.iter().map(|&own| own as f64).collect();
+        for folding in rates.foldings.iter().filter(|own| own.holds(&band.axes, |at| factors[at])) {
+            quote.own = quote.own + folding.change * copies_along(&factors, folding.product);
+        }
         for part in &rates.parts {
-            let factors = quote
-                .tiling
-                .factors
-                .iter()
-                .enumerate()
-                .filter(|(axis, _)| part.axes >> axis & 1 == 1);
-            let copies = factors.map(|(_, &factor)| factor as f64).product::<f64>();
+            let copies = copies_along(&factors, part.axes);
             quote.own = quote.own + part.own * copies;
             quote.units.iter_mut().zip(part.units).for_each(|(all, each)| *all += each * copies);
         }
-        if quote.interval > 1 {
-            quote.own.logic += SHARING_LUTS * quote.units.iter().sum::<f64>();
-            quote.units = quote.units.map(|count| (count / quote.interval as f64).ceil());
+        for count in quote.units.iter_mut().filter(|count| quote.interval > 1 && **count > 0.0) {
+            let operations = std::mem::replace(count, (*count / quote.interval as f64).ceil());
+            quote.own = quote.own + self.tariff.of_sharing(operations, *count);
         }
         quote.cycles = band.runs
             * (rated.copying(&quote.tiling) + rated.cycles(&quote.tiling, quote.interval));
@@ -225,7 +224,9 @@ impl Space {
                     self.scale,
                 ));
                 quote.own = quote.own + self.tariff.of_steering(&footprint, &partitions);
-                quote.own = quote.own + rates.pipeline * (1.0 + f64::from(traffic.is_written()));
+                let banks = footprint.reached(&partitions) as f64;
+                let copy = rates.pipeline + self.tariff.bank_user * banks;
+                quote.own = quote.own + copy * (1.0 + f64::from(traffic.is_written()));
                 footprint.interval(&partitions)
             }
         };
@@ -289,6 +290,6 @@ fn in_turns(rated: &Rated, tiling: &Tiling) -> Option<Tiling> {
     let sums = Sums::Partial((latency as i64).min(MAX_PARTIAL_SUMS));
     (tiling.sums == Sums::Tree
         && rated.recurrence(tiling) > asked_interval(tiling)
-        && rated.band.admits(sums, &tiling.factors))
+        && rated.admits(sums, &tiling.factors))
     .then(|| Tiling { sums, local_sums: false, ..tiling.clone() })
 }

@@ -36,6 +36,13 @@ impl Rated {
         self.rates.parts.iter().any(|part| part.units.iter().any(|&count| count > 0.0))
     }
 
+    /// Whether a search may choose such `sums`. It regroups no product of integers, since the checker cannot follow a
+    /// constant factor from one group to another.
+    pub fn admits(&self, sums: Sums, factors: &[i64]) -> bool {
+        let is_open = sums == Sums::InOrder || !self.band.multiplies_integers();
+        is_open && self.band.admits(sums, factors)
+    }
+
     /// Whether a join may cost more than it saves. Arithmetic in a start or a finish has a unit in each lane, and seldom
     /// uses it; and a piece that shares the steps of a sum must keep to that sum's order.
     pub fn is_doubtful(&self) -> bool {

@@ -21,6 +21,8 @@ const AGREEMENT: f64 = 0.04;
 /// A round that ends over the ceiling lowers it by this share more than the error calls for, and each later one by
 /// twice as much.
 const CAUTION: f64 = 0.004;
+/// A design that fits is not the last if the ceiling then rises so many times.
+const ROOM: f64 = 1.1;
 /// A state is made only if its price promises to save this share over one that fitted.
 const LEAST_PROMISE: f64 = 0.002;
 
@@ -87,7 +89,15 @@ impl<Design> Rounds<'_, Design> {
             return Ok(true);
         };
         self.tried.push(state.plan());
-        let (quick, Some(made)) = (state.price, make(self.space, state)?) else { return Ok(true) };
+        let (quick, Some(mut made)) = (state.price, make(self.space, state)?) else {
+            return Ok(true);
+        };
+        // A band that beats its priced interval takes more units than were counted.
+        let is_hasty = made.taken.dsp > quick.resources.dsp * (1.0 + AGREEMENT);
+        if is_hasty && quick.fits() && !made.taken.is_within(self.limit) {
+            let paced = self.space.paced(state).map(|state| make(self.space, &state));
+            made = paced.transpose()?.flatten().unwrap_or(made);
+        }
         let fits = made.taken.is_within(self.limit);
         let is_as_fast = made.cycles <= quick.cycles * (1.0 + 2.0 * AGREEMENT);
         if fits && is_as_fast {
@@ -95,9 +105,18 @@ impl<Design> Rounds<'_, Design> {
         }
         let (last, caution) = (self.space.ceiling, CAUTION * f64::from(1 << (round - 1)));
         self.space.ceiling = corrected(last, self.limit, quick.resources, made.taken, caution);
-        let is_settled = self.space.ceiling == last || fits && round > 1;
+        let has_room = self.space.ceiling.share_of(last) > ROOM;
+        let is_settled = self.space.ceiling == last || fits && round > 1 && !has_room;
+        let is_beaten = |best: &Measured<Design>| {
+            best.taken.is_within(self.limit) && best.cycles <= made.cycles
+        };
+        // Further rounds would follow a price that has just misled.
+        let is_misled = fits && !is_as_fast && self.best.as_ref().is_some_and(is_beaten);
         let has_fitted = self.keep(made);
-        Ok(is_settled && is_as_fast || !fits && !quick.fits() || has_fitted && round >= ROUNDS[0])
+        Ok(is_settled && is_as_fast
+            || is_misled
+            || !fits && !quick.fits()
+            || has_fitted && round >= ROUNDS[0])
     }
 
     /// Keeps `made` if it is the best so far. Says whether the best fits.

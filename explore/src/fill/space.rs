@@ -201,6 +201,17 @@ impl Space {
         self.state(quotes)
     }
 
+    /// `state` with each band asking for the interval that it was priced at; `None` if that changes nothing.
+    pub(super) fn paced(&self, state: &State) -> Option<State> {
+        let is_held = |quote: &Quote| quote.bound.is_some() && quote.rated.has_units();
+        let paced = |quote: &Arc<Quote>| {
+            let tiling = Tiling { interval: Some(quote.interval as u32), ..quote.tiling.clone() };
+            if is_held(quote) { self.quote(&quote.rated, tiling).into() } else { quote.clone() }
+        };
+        let is_other = state.quotes.iter().any(|quote| is_held(quote));
+        is_other.then(|| self.state(state.quotes.iter().map(paced).collect()))?
+    }
+
     /// `None` if no banks serve them all.
     pub(super) fn state(&self, quotes: Vec<Arc<Quote>>) -> Option<State> {
         let (closed, built) = (vec![true; quotes.len()], self.unbanked.clone());

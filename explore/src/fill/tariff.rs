@@ -10,11 +10,14 @@ use nestfuse_program::{
     Access, ArrayBuild, IntegerOp, Kind, Loop, Medium, Node, Opcode, Origin, Partition, Protocol,
     Sizes, Type, ValueId, Values, copy, walk, walk_mut,
 };
-use nestfuse_target::{Code, Estimate, FloatUnits, Holding, Model, Resources, Target};
+use nestfuse_target::{Code, Estimate, FloatUnits, Holding, Model, Resources, Target, Term};
 use nestfuse_transform::{Band, Footprint, Rewriter};
 use rustc_hash::FxHashMap;
 
-use super::memory::{Array, Home};
+use super::{
+    folding::Folding,
+    memory::{Array, Home},
+};
 
 const SPECIMEN_TRIPS: i64 = 64;
 /// The steps that are chained to measure one, so that logic which shares a cycle shows.
@@ -31,6 +34,12 @@ pub struct Tariff {
     /// Of each input of a multiplexer before banks, and of dividing a subscript among banks.
     selecting: Resources,
     dividing: Resources,
+    /// Of each input of a multiplexer by which accesses take turns on a port, and operations on a unit.
+    port_input: Resources,
+    unit_input: Resources,
+    /// Of each further pipeline that uses a bank, and of each that uses a unit.
+    pub bank_user: Resources,
+    unit_user: Resources,
     /// One unit of each kind, with its cost.
     kinds: Vec<(FloatUnits, Resources)>,
 }
@@ -38,6 +47,7 @@ pub struct Tariff {
 /// The cost of a band's code.
 pub struct Rates {
     pub parts: Vec<Part>,
+    pub foldings: Vec<Folding>,
     /// Of the pipeline's control, and of one access.
     pub pipeline: Resources,
     pub access: Resources,
@@ -76,7 +86,11 @@ impl Tariff {
         let of = |cost: fn(&Model) -> Resources| target.model().map(cost).unwrap_or_default();
         Self {
             model: target.model().cloned(),
-            selecting: of(|model| model.selector_cost(2) * 0.5),
+            selecting: of(|model| model.cost_of(Term::BankInputs)),
+            port_input: of(|model| model.cost_of(Term::PortInputs)),
+            unit_input: of(|model| model.cost_of(Term::UnitInputs)),
+            bank_user: of(|model| model.cost_of(Term::SharedBanks)),
+            unit_user: of(|model| model.cost_of(Term::SharedUnits)),
             dividing: of(|model| model.divider_cost(SUBSCRIPT_BITS)),
             kinds: Vec::new(),
         }
@@ -103,6 +117,20 @@ impl Tariff {
 
     pub fn of_units(&self, units: &Units) -> Resources {
         self.kinds.iter().zip(units).map(|((_, each), &count)| *each * count).sum()
+    }
+
+    /// What it adds, or saves, if `operations` take turns on `units`. A specimen is charged as the user of a unit for each.
+    pub fn of_sharing(&self, operations: f64, units: f64) -> Resources {
+        let inputs = if operations > units { 2.0 * (operations + units) } else { 0.0 };
+        self.unit_input * inputs - self.unit_user * (operations - units).max(0.0)
+    }
+
+    /// Of the multiplexers by which the accesses of `footprint` take turns on the ports of so many `banks`.
+    pub fn of_turns(&self, footprint: &Footprint, banks: i64, interval: i64) -> Resources {
+        let [loads, stores] = footprint.accesses();
+        let crowded = [loads + stores, stores].into_iter().filter(|&count| count > banks);
+        let inputs: i64 = crowded.map(|count| count + banks).sum();
+        self.port_input * if interval > 1 && banks > 0 { inputs as f64 } else { 0.0 }
     }
 
     /// Of one bank of `array`, with `depth` cells.
@@ -144,6 +172,7 @@ impl Assessor<'_> {
         let access = (two.own - one.own) * 0.5;
         let mut rates = Rates {
             parts: Vec::new(),
+            foldings: Vec::new(),
             pipeline: one.own - access * 2.0,
             access,
             depth: one.depth,
@@ -162,6 +191,8 @@ impl Assessor<'_> {
                 });
             }
         }
+        let masks = masks(band, &band.code[1], (1 << band.axes.len()) - 1);
+        rates.foldings = Folding::all(band, &masks, &rates.parts, &rewriter.values);
         if !band.sums.is_empty() {
             let [short, long] = [1, 1 + CHAINED_STEPS].map(|steps| {
                 let chain = chained(band, steps, &mut rewriter.values);

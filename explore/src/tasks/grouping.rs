@@ -1,10 +1,15 @@
 //! Which nests make up each task, and which of their loops count its rows.
 //!
-//! A nest that adds things up starts a task, and one that only maps its result joins it. A task takes the rows
+//! As a rule, a nest that adds things up starts a task, and one that only maps its result joins it. A search may flip
+//! that at any [`Seam`]. A task takes the rows
 //! with which it keeps the fewest cells, so it follows the rows of the tasks that it reads. Those that read no
 //! other task could take any, so the first few of their loops are each tried.
 
-use std::{collections::BTreeMap, ops::Range, slice::from_ref};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    slice::from_ref,
+};
 
 use nestfuse_program::{Indices, Profile, Sizes, ValueId, Values};
 use nestfuse_transform::{Nest, Nests, Rows, Strips};
@@ -25,11 +30,25 @@ pub struct Group {
     pub waits: bool,
 }
 
+/// A place between two nests, which may be fused into one task or streamed between two.
+#[derive(Clone, Copy)]
+pub struct Seam {
+    /// The nest after it.
+    pub nest: usize,
+    pub is_fused: bool,
+    /// Of the temporaries that pass from the nests before it to those after.
+    pub cells: f64,
+    /// Those after it only map their input.
+    pub leads_to_map: bool,
+}
+
 struct Grouping<'a> {
     nests: &'a Nests,
     indices: &'a Indices,
+    flipped: &'a BTreeSet<usize>,
     seed: usize,
     groups: Vec<Group>,
+    seams: Vec<Seam>,
     /// The dimension of the rows of each temporary so far, if its writer has rows.
     written: BTreeMap<ValueId, Option<usize>>,
 }
@@ -43,18 +62,24 @@ pub fn shape(values: &Values, array: ValueId) -> Vec<i64> {
     values[array].as_memref().and_then(|memref| memref.static_shape()).unwrap_or_default()
 }
 
-/// `ties` says of each nest whether it must be with the one before.
-pub fn groups(nests: &Nests, ties: &[bool], indices: &Indices) -> Vec<Group> {
+/// `ties` says of each nest whether it must be with the one before. The `flipped` seams are each named by how many nests
+/// follow it, since forks add nests at the front.
+pub fn groups(
+    nests: &Nests,
+    ties: &[bool],
+    flipped: &BTreeSet<usize>,
+    indices: &Indices,
+) -> (Vec<Group>, Vec<Seam>) {
     let starts: Vec<usize> = (0..ties.len()).filter(|&at| !ties[at]).chain([ties.len()]).collect();
     let from_seed = |seed: usize| {
-        let (groups, written) = Default::default();
-        let mut grouping = Grouping { nests, indices, seed, groups, written };
+        let (groups, seams, written) = Default::default();
+        let mut grouping = Grouping { nests, indices, flipped, seed, groups, seams, written };
         starts.windows(2).for_each(|pair| grouping.add(pair[0]..pair[1]));
         let cells: f64 = grouping.groups.iter().map(|group| grouping.kept_cells(group)).sum();
-        (cells, grouping.groups)
+        (cells, (grouping.groups, grouping.seams))
     };
     let best = (0..SEEDS).map(from_seed).min_by(|one, other| one.0.total_cmp(&other.0));
-    best.map(|(_, groups)| groups).unwrap_or_default()
+    best.map(|(_, found)| found).unwrap_or_default()
 }
 
 impl Grouping<'_> {
@@ -69,22 +94,25 @@ impl Grouping<'_> {
         self.groups.push(group);
     }
 
-    /// The last group with `nests` too, if they only map what it makes, row by row.
-    fn joined(&self, nests: &Range<usize>) -> Option<Group> {
+    /// The last group with `nests` too, if they are to be fused with it. Notes the seam, if they have its rows.
+    fn joined(&mut self, nests: &Range<usize>) -> Option<Group> {
         let (last, own) = (self.groups.last()?, &self.nests.nests[nests.clone()]);
-        let made = self.temporaries(last);
-        let mut arrays = own.iter().flat_map(|nest| nest.arrays.keys());
-        if !own.iter().all(|nest| self.is_map(nest))
-            || !arrays.any(|own| made.get(own) == Some(&true))
-        {
-            return None;
-        }
-        let nests = last.nests.start..nests.end;
+        let all = last.nests.start..nests.end;
         let rows = match &last.rows {
-            Some((rows, _)) => Some(self.extended(&nests, rows.loops.clone())?),
+            Some((rows, _)) => Some(self.extended(&all, rows.loops.clone())?),
             None => None,
         };
-        Some(Group { nests, rows, waits: last.waits })
+        let is_passed = |&(array, writes): &(ValueId, bool)| {
+            writes && own.iter().any(|nest| nest.arrays.contains_key(&array))
+        };
+        let passed: Vec<_> = self.temporaries(last).into_iter().filter(is_passed).collect();
+        let cells = passed.iter().map(|&(array, _)| self.cells(array)).sum();
+        let leads_to_map = own.iter().all(|nest| self.is_map(nest));
+        let is_flipped = self.flipped.contains(&(self.nests.nests.len() - nests.start));
+        let is_fused = (leads_to_map && !passed.is_empty()) != is_flipped;
+        let joined = Group { nests: all, rows, waits: last.waits };
+        self.seams.push(Seam { nest: nests.start, is_fused, cells, leads_to_map });
+        is_fused.then_some(joined)
     }
 
     fn is_map(&self, nest: &Nest) -> bool {

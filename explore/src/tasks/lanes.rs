@@ -6,7 +6,7 @@
 use nestfuse_transform::{FifoDesign, Sweep};
 
 /// The FIFOs of one link.
-const MAX_LANES: i64 = 64;
+pub const MAX_LANES: i64 = 64;
 const FIFO_LUTS: f64 = 30.0;
 /// Of the register that a direct end has for each lane.
 const REGISTER_LUTS: f64 = 12.0;

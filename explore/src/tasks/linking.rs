@@ -3,7 +3,8 @@
 use nestfuse_program::Function;
 use nestfuse_schedule::remark::{Remark, RemarkKind, counted};
 use nestfuse_target::{Region, Resources};
-use nestfuse_transform::{Dataflow, Design, End, Refusal, apply};
+use nestfuse_tokens::Network;
+use nestfuse_transform::{Dataflow, Design, End, Refusal, Wiring, apply};
 
 use super::{
     grouping::shape,
@@ -39,7 +40,9 @@ impl Exploration<'_, '_> {
         let mut least = None;
         for design in designs.into_iter().take((MAX_LINKED_TASKS / strips.len()).max(2)) {
             let bound = least.and(best.as_ref()).map_or(f64::INFINITY, |(_, own)| own.cycles());
-            let Some((candidate, appraisal)) = self.assemble(design, strips, bound).ok()? else {
+            let Some((candidate, appraisal)) =
+                self.assemble(outline, design, strips, bound).ok()?
+            else {
                 continue;
             };
             least.get_or_insert(self.budget.taken(&appraisal));
@@ -57,6 +60,7 @@ impl Exploration<'_, '_> {
     /// `None` if even with endless FIFOs it is no quicker than `bound`.
     fn assemble(
         &self,
+        outline: &Outline,
         dataflow: Dataflow,
         strips: &[&Finalist],
         bound: f64,
@@ -68,7 +72,7 @@ impl Exploration<'_, '_> {
             return Ok(None);
         }
         if let Some(region) = endless.estimate.analysis.regions.first() {
-            fit_depths(&mut design, &mut function, region);
+            fit_depths(&mut design, &mut function, region, &outline.wiring);
         }
         let mut appraisal = self.appraise(&function);
         self.budget.charge_tables(&mut appraisal, &function);
@@ -113,18 +117,28 @@ fn linked(
     dataflow
 }
 
-/// Gives the FIFOs of `function`, and of the `design` that made it, the depths that its timing calls for.
-fn fit_depths(design: &mut Design, function: &mut Function, region: &Region) {
+/// Gives the FIFOs of `function`, and of the `design` that made it, the depths that its timing calls for, or more if
+/// threads need more: pipelines that overlap in the tool run in turn there.
+fn fit_depths(design: &mut Design, function: &mut Function, region: &Region, wiring: &Wiring) {
     let mut network = region.network.clone();
     network.choose_depths();
+    set_depths(function, &network);
+    let mut threads = wiring.threads(function);
+    threads.avoid_deadlock();
+    set_depths(function, &threads);
     let tasks = design.dataflow.iter_mut().flat_map(|dataflow| &mut dataflow.tasks);
     // Channels are made in the order in which the design lists them.
-    for (fifo, (array, channel)) in
-        tasks.flat_map(|task| &mut task.fifos).zip(&mut function.values.channels)
+    for (fifo, channel) in
+        tasks.flat_map(|task| &mut task.fifos).zip(function.values.channels.values())
     {
-        fifo.depth =
-            network.fifos.iter().find(|own| own.array == *array).map_or(1, |own| own.depth);
-        channel.depth = Some(fifo.depth);
+        fifo.depth = channel.depth.unwrap_or(fifo.depth);
+    }
+}
+
+fn set_depths(function: &mut Function, network: &Network) {
+    for (array, channel) in function.values.channels.iter_mut().filter(|own| !own.1.is_ping_pong) {
+        let lanes = network.fifos.iter().filter(|own| own.array == *array);
+        channel.depth = Some(lanes.map(|own| own.depth).max().unwrap_or(1));
     }
 }
 

@@ -2,12 +2,15 @@
 //!
 //! The nests are [grouped](grouping) into tasks. One strip of each is a function of its own, and all the strips are
 //! searched together, as one space that shares the budget. The [links](linking) then get as many lanes as pay, and
-//! the depths that the token simulation asks for.
+//! the depths that the token simulation asks for. A [climb] tries other divisions into tasks, as far as the policy
+//! expects them to pay.
 
+mod climb;
 mod grouping;
 mod lanes;
 mod linking;
 mod outline;
+pub(crate) mod sight;
 mod timing;
 
 use nestfuse_target::{Objective, ResourceCaps};
@@ -18,13 +21,13 @@ use crate::{
     appraisal::Appraisal,
     contest::Finalist,
     exploration::{Candidate, Exploration},
-    fill::{Effort, Measured, Priced, Space, State, Survey},
+    fill::{Effort, Measured, Priced, Space, State, Survey, WideSearch},
 };
+use climb::Outcome;
+pub use climb::Trial;
 use linking::{Made, describe};
-use outline::Outline;
+use outline::{Division, Outline};
 
-/// Tasks cost FIFOs and control, so they must save this share of the cycles.
-const LEAST_GAIN: f64 = 0.03;
 /// The budget of a first look at the tasks, and the share of its cycles that a whole search and good links may reach.
 const GLANCE: (usize, f64) = (3, 0.7);
 /// Tasks take at least this share of the cycles of their quick price.
@@ -68,29 +71,28 @@ impl Explorer<'_> {
 }
 
 impl Exploration<'_, '_> {
-    fn beat(&self, rival: &Appraisal) -> Option<Candidate> {
-        let theirs = self.budget.rank(rival);
-        let goal =
-            if theirs.overflows { f64::INFINITY } else { rival.cycles() * (1.0 - LEAST_GAIN) };
-        let outline = self.outline(goal)?;
-        let (subjects, pins) = (self.strip_subjects(&outline), Pins::default());
-        let (mut space, mut strips) = self.survey_strips(&outline, &subjects, &pins)?;
-        let glance =
-            self.explorer.wide.method.search(&space, &[], Effort { budget: GLANCE.0, seed: 0 });
-        glance.states.first().filter(|state| state.price.cycles * GLANCE.1 < goal)?;
+    /// The best design of `outline` that `search` finds, if it fits and may reach `goal`.
+    fn attempt(&self, outline: &Outline, search: WideSearch, goal: f64) -> Option<Outcome> {
+        let (subjects, pins) = (self.strip_subjects(outline), Pins::default());
+        let (mut space, mut strips) = self.survey_strips(outline, &subjects, &pins)?;
+        let glance = search.method.search(&space, &[], Effort { budget: GLANCE.0, seed: 0 });
+        let mut priced = glance.states.first()?.price.cycles;
+        if priced * GLANCE.1 >= goal {
+            return Some(Outcome { priced, made: None });
+        }
         let make = |space: &Space, state: &State| {
+            priced = state.price.cycles;
             // A design that is this slow by its price is not worth making.
-            let is_hopeful = state.price.cycles * PRICE_ERROR < goal;
-            let made = is_hopeful.then(|| self.made_tasks(&outline, &mut strips, space, state));
+            let is_hopeful = priced * PRICE_ERROR < goal;
+            let made = is_hopeful.then(|| self.made_tasks(outline, &mut strips, space, state));
             Ok(made.flatten())
         };
-        let (candidate, appraisal) = self.explorer.wide.best(&mut space, make).ok()?.0??;
-        (!self.budget.rank(&appraisal).is_rejected && appraisal.cycles() < goal)
-            .then_some(candidate)
+        let made = search.best(&mut space, make).ok()?.0.flatten();
+        Some(Outcome { priced, made: made.filter(|(_, own)| !self.budget.rank(own).is_rejected) })
     }
 
     pub(crate) fn space_of_tasks(&self) -> Option<Space> {
-        let outline = self.explorer.rewrites.tasks.then(|| self.outline(f64::INFINITY))??;
+        let outline = self.explorer.rewrites.tasks.then(|| self.outline(Division::default()))??;
         Some(self.survey_strips(&outline, &self.strip_subjects(&outline), &Pins::default())?.0)
     }
 }

@@ -11,4 +11,4 @@ mod units;
 pub(crate) use datapath::count_datapath;
 pub use memories::Holding;
 pub(crate) use ports::Traffic;
-pub use units::FloatUnit;
+pub use units::{FloatUnit, signed_digits};

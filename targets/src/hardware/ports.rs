@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{datapath::adder_luts, units::signed_digits};
 use crate::{
-    Analysis, Figure, Model, Resources, Term, Terms,
+    Analysis, Model, Term, Terms,
     unit::Unit,
     vitis::{
         graph::{Array, Cell, Graph},
@@ -167,16 +167,6 @@ fn count_multiplexers(schedule: &Schedule, array: &Array, terms: &mut Terms) -> 
         |count: f64| if schedule.interval > 1 && count > reached { count + reached } else { 0.0 };
     terms[Term::PortInputs] += turns(accesses) + turns(stores);
     reached
-}
-
-impl Model {
-    /// Of the multiplexer of one access that may reach so many banks.
-    pub fn selector_cost(&self, banks: u32) -> Resources {
-        let mut terms = Terms::default();
-        terms[Term::BankInputs] = if banks > 1 { banks.into() } else { 0.0 };
-        let logic = self.calibration.figure(Figure::Lut, &terms).unwrap_or(0.0);
-        Resources { logic, ..Resources::default() }
-    }
 }
 
 impl Analysis {

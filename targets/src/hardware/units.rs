@@ -69,7 +69,7 @@ impl FloatUnit {
 }
 
 /// The terms of the shortest sum and difference of powers of two that makes `factor`.
-pub(super) fn signed_digits(factor: i64) -> u32 {
+pub fn signed_digits(factor: i64) -> u32 {
     let magnitude = u128::from(factor.unsigned_abs());
     ((3 * magnitude) ^ magnitude).count_ones()
 }

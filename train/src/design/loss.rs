@@ -4,7 +4,6 @@ use anyhow::Result;
 use candle_core::Tensor;
 use nestfuse_explore::fill::{Head, Lesson};
 use nestfuse_policy::design::layer_name;
-use strum::IntoEnumIterator;
 
 use crate::learner::{Variables, log_softmax_runs, vector};
 
@@ -32,7 +31,7 @@ fn likelihoods(variables: &Variables, head: Head, lessons: &[&Lesson]) -> Result
 /// The mean over `lessons`, of which there must be some.
 pub fn loss(variables: &Variables, lessons: &[Lesson]) -> Result<Tensor> {
     let mut all = Vec::new();
-    for head in Head::iter() {
+    for head in Head::TILING.into_iter().chain([Head::Streaming]) {
         let own: Vec<&Lesson> =
             lessons.iter().filter(|lesson| lesson.question.head == head).collect();
         if !own.is_empty() {
@@ -44,7 +43,7 @@ pub fn loss(variables: &Variables, lessons: &[Lesson]) -> Result<Tensor> {
 
 #[cfg(test)]
 mod tests {
-    use nestfuse_explore::fill::{DesignGuide, Method};
+    use nestfuse_explore::fill::{DesignGuide, Method, Question};
     use nestfuse_policy::Networks;
 
     use super::*;
@@ -59,7 +58,7 @@ mod tests {
             all.extend((0..6).flat_map(|stream| case.lessons(&mut generator(5, stream))));
         }
         let variables = Variables::of(network.parameters()).unwrap();
-        for head in Head::iter() {
+        for head in Head::TILING {
             let own: Vec<&Lesson> =
                 all.iter().filter(|lesson| lesson.question.head == head).collect();
             assert!(own.len() > 5, "{head:?}");
@@ -68,5 +67,17 @@ mod tests {
                 assert!((network.answer(question)[*answer] - log.exp()).abs() < 1e-5);
             }
         }
+    }
+
+    #[test]
+    fn candle_and_ndarray_agree_on_streaming() {
+        let (network, head) = (Networks::embedded().streaming, Head::Streaming);
+        let figures = |count: usize| (0..count).map(|at| (at as f32).sin()).collect();
+        let [context, row] = head.widths();
+        let question = Question { head, context: figures(context), rows: figures(4 * row) };
+        let lesson = Lesson { question, answer: 2 };
+        let logs = likelihoods(&Variables::of(network.parameters()).unwrap(), head, &[&lesson]);
+        let log = logs.unwrap().to_vec1::<f32>().unwrap()[0];
+        assert!((network.answer(&lesson.question)[2] - log.exp()).abs() < 1e-5);
     }
 }

@@ -6,9 +6,10 @@
 
 mod case;
 mod loss;
+pub mod streaming;
 
 use anyhow::Result;
-use nestfuse_explore::fill::{Effort, Lesson, Method, Plan, State};
+use nestfuse_explore::fill::{Effort, Head, Lesson, Method, Plan, State};
 use nestfuse_policy::{
     Parameters,
     design::{DesignNetwork, DesignSizes},
@@ -24,7 +25,7 @@ use crate::{
 };
 pub use case::Case;
 
-pub const SIZES: DesignSizes = DesignSizes { first: 64, second: 24 };
+const SIZES: DesignSizes = DesignSizes { first: 64, second: 24 };
 const PROGRAMS_A_STEP: usize = 8;
 /// The share of the steps in which the searches have no network.
 const UNGUIDED: f64 = 0.04;
@@ -70,6 +71,10 @@ impl DesignTrainer {
     }
 }
 
+pub fn network(parameters: Parameters) -> DesignNetwork {
+    DesignNetwork::new(SIZES, &Head::TILING, parameters)
+}
+
 /// Annealing follows the guided search too, since it tries what the network would not.
 fn teach(case: &mut Case, network: Option<&DesignNetwork>, is_long: bool, seed: u64) {
     let steps: Vec<(Method, usize)> = match network {
@@ -91,14 +96,14 @@ impl Trainer for DesignTrainer {
     }
 
     fn initial(&self) -> Parameters {
-        SIZES.layout().initialise(self.seed)
+        SIZES.layout(&Head::TILING).initialise(self.seed)
     }
 
     fn step(&mut self, step: usize, learner: &mut Learner, random: &mut ChaCha8Rng) -> Result<()> {
         let first = step % self.programs.div_ceil(PROGRAMS_A_STEP) * PROGRAMS_A_STEP;
         let end = self.programs.min(first + PROGRAMS_A_STEP);
         self.cases.extend(Case::all(self.seed, self.cases.len()..end)?);
-        let network = DesignNetwork::new(SIZES, learner.parameters.clone());
+        let network = self::network(learner.parameters.clone());
         let guide = (step as f64 >= UNGUIDED * self.steps as f64).then_some(&network);
         let (seed, is_long) = (random.random(), step % LONG.0 == LONG.0 - 1);
         let cases = self.cases[first..end].par_iter_mut().flatten();
@@ -114,7 +119,7 @@ impl Trainer for DesignTrainer {
     }
 
     fn measure(&mut self, parameters: &Parameters) -> Result<f64> {
-        let network = DesignNetwork::new(SIZES, parameters.clone());
+        let network = self::network(parameters.clone());
         let excess = |case: &Case| {
             let found = Method::Guided(&network).search(
                 &case.space,

@@ -332,8 +332,14 @@ fn check_symbols(function: &Function) -> Result<(), Refusal> {
     culprit.map_or(Ok(()), |origin| Err(Cause::NotInTask.at(origin)))
 }
 
-/// Runs the tasks as threads would, token by token.
-fn check_progress(function: &Function, links: &[Link]) -> Result<(), Refusal> {
+impl Wiring {
+    /// The tasks of `function`, which were joined by it, as threads would run them: each transfer in its program's order.
+    pub fn threads(&self, function: &Function) -> Network {
+        threads(function, &self.links)
+    }
+}
+
+fn threads(function: &Function, links: &[Link]) -> Network {
     let (nodes, values) = (&function.blocks[0].nodes, &function.values);
     let loops = nodes.iter().filter(|node| node.is_loop());
     let tasks: Vec<&[Node]> = loops.map(std::slice::from_ref).collect();
@@ -343,11 +349,17 @@ fn check_progress(function: &Function, links: &[Link]) -> Result<(), Refusal> {
     let mut network = Network::of(tracer, &tasks, None);
     let whole = links.iter().filter(|link| link.windows.is_none());
     network.waits.extend(whole.map(|link| (link.from, link.to)));
+    network
+}
+
+fn check_progress(function: &Function, links: &[Link]) -> Result<(), Refusal> {
+    let network = threads(function, links);
     if network.tokens() > MAX_TOKENS {
         return Err(Cause::TooManyTokens(MAX_TOKENS).at(function.origin));
     }
     network.simulate().map(drop).map_err(|deadlock| {
         let fifo = &network.fifos[deadlock.full[0]];
-        Cause::Deadlock(fifo.depth).at(tasks[fifo.from][0].origin)
+        let writer = function.blocks[0].nodes.iter().filter(|node| node.is_loop()).nth(fifo.from);
+        Cause::Deadlock(fifo.depth).at(writer.map_or(function.origin, |node| node.origin))
     })
 }

@@ -7,7 +7,7 @@
 
 use std::rc::Rc;
 
-use nestfuse_program::{Expr, Origin, Place, Regrouping, ValueId};
+use nestfuse_program::{Expr, IntegerOp, Opcode, Origin, Place, Regrouping, ValueId};
 use nestfuse_schedule::model::{Dependence, Reference, Zone};
 
 use super::{Axis, Band, MAX_COPIES, MAX_PARTIAL_SUMS, Sums, Tiling, Traffic, align::Member};
@@ -100,6 +100,12 @@ impl Band {
         };
         let mut ordering = self.carries.iter().filter(|carry| !is_regrouped(carry));
         ordering.find(|carry| !carry.is_kept(self, order, factors)).map(|carry| carry.origin)
+    }
+
+    /// Whether one of its sums is a product of integers.
+    pub fn multiplies_integers(&self) -> bool {
+        let mut folds = self.sums.iter().filter_map(|sum| sum.fold.as_ref());
+        folds.any(|fold| fold.operation.opcode == Opcode::Integer(IntegerOp::MulI))
     }
 
     pub fn admits(&self, sums: Sums, factors: &[i64]) -> bool {

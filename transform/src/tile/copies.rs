@@ -1,11 +1,11 @@
 //! Copies that stand in for an array: registers for one iteration, and banked buffers for many.
 //!
 //! Lanes that read one cell under guards of their own would each take a port, since a tool shares only a load
-//! that dominates. So the box that an iteration reads is loaded once, into registers. Nothing that the iteration
+//! that dominates. So the cells that an iteration reads are loaded once, into registers. Nothing that the iteration
 //! writes is read that way.
 //!
 //! An argument that cannot be banked is copied box by box to a buffer that can, and copied back if it is written.
-//! Nothing else in the band reaches its memory. Both kinds of box are cut off at the bounds of the array.
+//! Nothing else in the band reaches its memory. Both kinds of copy are cut off at the bounds of the array.
 
 use nestfuse_program::{
     Access, ArrayBuild, Condition, Expr, Kind, Loop, Merge, Node, Ranges, Type, ValueId, walk_mut,
@@ -13,8 +13,9 @@ use nestfuse_program::{
 
 use super::{
     Axis, Band, Sums, Tiling, Traffic,
-    footprint::{Pattern, Span, cells},
+    cells::{Cells, Part, Span},
     generate::Generator,
+    traffic::Pattern,
 };
 
 impl Traffic {
@@ -117,10 +118,10 @@ impl Generator<'_, '_> {
         let mut nodes = Vec::new();
         for traffic in &band.traffic {
             for pattern in traffic.patterns.iter().filter(|pattern| pattern.is_shareable) {
-                let spans = pattern.spans(factors);
-                let is_shared = cells(&spans) < pattern.accesses(band, factors);
-                if is_shared && !spans.is_empty() && (pattern.is_hidden || overhangs) {
-                    nodes.extend(self.stage(code, traffic.array, pattern, &spans));
+                let cells = pattern.cells(factors);
+                let is_shared = cells.count() < pattern.accesses(band, factors);
+                if is_shared && !cells.hull.is_empty() && (pattern.is_hidden || overhangs) {
+                    nodes.extend(self.stage(code, traffic.array, pattern, &cells));
                 }
             }
         }
@@ -132,8 +133,9 @@ impl Generator<'_, '_> {
         code: &mut [Vec<Node>],
         array: ValueId,
         pattern: &Pattern,
-        spans: &[Span],
+        cells: &Cells,
     ) -> Vec<Node> {
+        let spans = &cells.hull;
         let wide: Vec<usize> = (0..spans.len()).filter(|&at| spans[at].count > 1).collect();
         let shape: Vec<i64> = wide.iter().map(|&at| spans[at].count).collect();
         let registers = self.registers(array, &shape, "_now");
@@ -157,21 +159,30 @@ impl Generator<'_, '_> {
                 }
             });
         }
-        if !is_read {
-            return Vec::new();
-        }
-        let offsets: Vec<Expr> =
-            spans.iter().map(|span| self.counter(span.count, "cell")).collect();
-        let subscripts =
-            (pattern.terms.iter().zip(spans).zip(&offsets)).map(|((terms, span), offset)| {
-                self.at_tile(terms, 0..) + offset.clone() * span.stride + span.first
-            });
-        let source = Access { array, subscripts: subscripts.collect() };
-        let counts: Vec<i64> = spans.iter().map(|span| span.count).collect();
-        let target = Access {
-            array: registers,
-            subscripts: wide.iter().map(|&at| offsets[at].clone()).collect(),
+        let parts = if is_read { cells.parts() } else { Vec::new() };
+        parts
+            .iter()
+            .flat_map(|part| self.load_part([array, registers], pattern, spans, part))
+            .collect()
+    }
+
+    /// Fills one `part` of the `registers` that stand for `spans`.
+    fn load_part(
+        &mut self,
+        [array, registers]: [ValueId; 2],
+        pattern: &Pattern,
+        spans: &[Span],
+        part: &Part,
+    ) -> Vec<Node> {
+        let counts: Vec<i64> = part.iter().map(|[first, end]| end - first).collect();
+        let offsets: Vec<Expr> = counts.iter().map(|&count| self.counter(count, "cell")).collect();
+        let place = |at: usize| offsets[at].clone() + part[at][0];
+        let cell = |(at, span): (usize, &Span)| {
+            self.at_tile(&pattern.terms[at], 0..) + place(at) * span.stride + span.first
         };
+        let source = Access { array, subscripts: spans.iter().enumerate().map(cell).collect() };
+        let wide = (0..spans.len()).filter(|&at| spans[at].count > 1);
+        let target = Access { array: registers, subscripts: wide.map(place).collect() };
         let guard = [self.bounds(&source, &offsets, &counts), self.within_buffer(array)].concat();
         let body = self.load_or_zero(source, target, guard);
         let loops = offsets.iter().zip(counts).rev();

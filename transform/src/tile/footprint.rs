@@ -5,65 +5,13 @@
 //! period, each access keeps its bank, and the cells in a bank can be counted in closed form. With any other
 //! number, only their common divisor keeps accesses apart, and each needs a multiplexer.
 
-use std::slice::from_ref;
-
-use nestfuse_program::{
-    Access, Atom, Expr, Kind, Node, Overlap, Partition, ValueId, defined_values, walk,
-};
-use rustc_hash::FxHashSet;
+use nestfuse_program::Partition;
 use smallvec::SmallVec;
 
-use super::{Band, Sums, Tiling};
-use crate::{ArrayId, Rewriter};
-
-/// A band's accesses to one array.
-pub struct Traffic {
-    pub array: ValueId,
-    pub argument: Option<ArrayId>,
-    /// A size that is known only at run time is `i64::MAX`.
-    pub shape: Vec<i64>,
-    /// Of each bank.
-    pub ports: i64,
-    /// It is an argument, and a copy of one box of it can stand in for it.
-    pub is_bufferable: bool,
-    pub(super) patterns: Vec<Pattern>,
-}
-
-/// Loads, or stores, whose subscripts differ only by constants.
-pub(super) struct Pattern {
-    pub writes: bool,
-    pub sum: Option<usize>,
-    /// The subscripts without their constants. Empty if data give them.
-    pub terms: Vec<Expr>,
-    pub dimensions: Vec<Dimension>,
-    sites: Vec<Vec<i64>>,
-    is_stepped: bool,
-    /// The copies that name one cell may share one load, at the start of the iteration.
-    pub is_shareable: bool,
-    /// A guard or a store may keep the tool from sharing them itself.
-    pub is_hidden: bool,
-}
-
-#[derive(Clone)]
-pub(super) struct Dimension {
-    /// Of each axis.
-    pub factors: Vec<i64>,
-    /// What divides the factors of all else that it moves with.
-    other: i64,
-    /// The least and the greatest constant, and what divides their differences.
-    pub constants: [i64; 2],
-    spacing: i64,
-}
-
-/// `count` cells, `stride` apart.
-#[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub first: i64,
-    pub count: i64,
-    pub stride: i64,
-}
-
-type PerDimension<T> = SmallVec<[T; 4]>;
+use super::{
+    Band, Tiling, Traffic,
+    cells::{Cells, PerDimension, Span, divided, product},
+};
 
 /// The accesses of one iteration to one array.
 #[derive(Clone)]
@@ -82,7 +30,7 @@ pub struct Footprint {
 #[derive(Clone)]
 struct Class {
     writes: bool,
-    spans: PerDimension<Span>,
+    cells: Cells,
     accesses: i64,
     /// The accesses to one cell.
     repeats: i64,
@@ -103,74 +51,7 @@ pub(super) fn shiftable(length: i64) -> i64 {
     sum.min(below.saturating_add(below - (1 << (below - rest).ilog2())))
 }
 
-fn divided(amount: i64, among: i64) -> i64 {
-    (amount - 1) / among + 1
-}
-
-impl Dimension {
-    /// The cells that it takes while each axis runs through `reach` values from 0.
-    pub fn span(&self, reach: impl Fn(usize) -> i64) -> Span {
-        let ([mut first, mut last], mut stride) = (self.constants, self.spacing);
-        for (axis, &factor) in self.factors.iter().enumerate() {
-            let length = factor.saturating_mul(reach(axis) - 1);
-            if length != 0 {
-                stride = gcd(stride, factor);
-                first = first.saturating_add(length.min(0));
-                last = last.saturating_add(length.max(0));
-            }
-        }
-        let stride = stride.max(1);
-        Span { first, count: last.saturating_sub(first) / stride + 1, stride }
-    }
-}
-
-impl Pattern {
-    pub fn spans(&self, factors: &[i64]) -> PerDimension<Span> {
-        self.dimensions.iter().map(|dimension| dimension.span(|axis| factors[axis])).collect()
-    }
-
-    /// How many accesses an iteration has, before any are shared.
-    pub fn accesses(&self, band: &Band, factors: &[i64]) -> i64 {
-        let [lanes, steps] = band.copies(factors);
-        self.sites.len() as i64 * lanes * if self.is_stepped { steps } else { 1 }
-    }
-
-    /// Whether it takes no port of its array, since a buffer holds its sum.
-    pub fn is_spared(&self, band: &Band, tiling: &Tiling) -> bool {
-        let is_apart = tiling.local_sums || matches!(tiling.sums, Sums::Partial(_));
-        self.sum.map(|sum| &band.sums[sum]).is_some_and(|sum| {
-            is_apart && if self.writes { sum.is_private } else { sum.is_started }
-        })
-    }
-}
-
-pub(super) fn cells(spans: &[Span]) -> i64 {
-    spans.iter().fold(1, |all, span| all.saturating_mul(span.count))
-}
-
 impl Traffic {
-    pub fn is_written(&self) -> bool {
-        self.patterns.iter().any(|pattern| pattern.writes)
-    }
-
-    pub fn is_read_and_written(&self) -> bool {
-        self.is_written() && self.patterns.iter().any(|pattern| !pattern.writes)
-    }
-
-    pub fn moves_along(&self, axis: usize) -> bool {
-        let mut dimensions = self.patterns.iter().flat_map(|pattern| &pattern.dimensions);
-        dimensions.any(|dimension| dimension.factors[axis] != 0)
-    }
-
-    /// Each dimension that moves along `axis`, with how far.
-    pub fn strides(&self, axis: usize) -> impl Iterator<Item = (usize, i64)> {
-        let dimensions =
-            self.patterns.iter().flat_map(|pattern| pattern.dimensions.iter().enumerate());
-        dimensions
-            .map(move |(at, dimension)| (at, dimension.factors[axis].abs()))
-            .filter(|(_, stride)| *stride > 0)
-    }
-
     /// Of the array itself or, with `outside`, of a buffer that so many loops stand around.
     pub fn footprint(&self, band: &Band, tiling: &Tiling, outside: Option<usize>) -> Footprint {
         let factors = &tiling.factors;
@@ -188,7 +69,7 @@ impl Traffic {
             classes: SmallVec::new(),
         };
         for pattern in self.patterns.iter().filter(|pattern| !pattern.is_spared(band, tiling)) {
-            let spans = pattern.spans(factors);
+            let cells = pattern.cells(factors);
             for (at, dimension) in pattern.dimensions.iter().enumerate() {
                 let other = if outside.is_some() { 0 } else { dimension.other };
                 let step = |axis: usize| dimension.factors[axis].saturating_mul(factors[axis]);
@@ -199,7 +80,7 @@ impl Traffic {
                         step(axis).saturating_mul(band.axes[axis].tiles(factors[axis]) - 1),
                     )
                 });
-                let Span { first, stride, .. } = spans[at];
+                let Span { first, stride, .. } = cells.hull[at];
                 let stays_in_block = self.patterns.len() <= 2
                     && self
                         .patterns
@@ -211,11 +92,11 @@ impl Traffic {
                     && self.shape[at] % stride == 0;
                 footprint.blocks[at] = stays_in_block.then(|| self.shape[at] / stride);
             }
-            let (all, cells) = (pattern.accesses(band, factors), cells(&spans));
+            let (all, count) = (pattern.accesses(band, factors), cells.count());
             let (accesses, repeats) =
-                if pattern.is_shareable { (all.min(cells), 1) } else { (all, divided(all, cells)) };
-            if !spans.is_empty() {
-                footprint.classes.push(Class { writes: pattern.writes, spans, accesses, repeats });
+                if pattern.is_shareable { (all.min(count), 1) } else { (all, divided(all, count)) };
+            if !cells.hull.is_empty() {
+                footprint.classes.push(Class { writes: pattern.writes, cells, accesses, repeats });
             }
         }
         footprint
@@ -259,10 +140,10 @@ impl Footprint {
     pub fn busiest(&self, partitions: &[Partition]) -> [i64; 2] {
         let mut busiest = [0; 2];
         for class in &self.classes {
-            let spans = class.spans.iter().zip(partitions).enumerate();
-            let met = spans.fold(class.repeats, |met, (at, (span, &partition))| {
-                met.saturating_mul(divided(span.count, self.kept_apart(at, partition, span.stride)))
-            });
+            let spans = class.cells.hull.iter().zip(partitions).enumerate();
+            let banks: PerDimension<i64> =
+                spans.map(|(at, (span, &own))| self.kept_apart(at, own, span.stride)).collect();
+            let met = class.repeats.saturating_mul(class.cells.most_together(&banks));
             busiest[usize::from(class.writes)] += met.min(class.accesses);
         }
         busiest
@@ -287,7 +168,24 @@ impl Footprint {
             Partition::Cyclic(_) if self.periods[at] == 0 => 1,
             Partition::Cyclic(banks) => banks / gcd(banks, self.periods[at]),
         };
-        partitions.iter().enumerate().map(along).fold(1, i64::saturating_mul)
+        product(partitions.iter().enumerate().map(along))
+    }
+
+    /// The banks that its accesses reach together. Registers have no ports, and count as none.
+    pub fn reached(&self, partitions: &[Partition]) -> i64 {
+        let banks = || partitions.iter().map(|partition| partition.banks());
+        if banks().zip(&self.shape).all(|(banks, &size)| banks >= size) {
+            return 0;
+        }
+        let of_class = |class: &Class| {
+            let along = |(span, &partition): (&Span, &Partition)| match partition {
+                Partition::Cyclic(banks) => span.count.min(banks / gcd(banks, span.stride)),
+                Partition::Block(banks) => span.count.min(banks),
+            };
+            product(class.cells.hull.iter().zip(partitions).map(along)).min(class.accesses)
+        };
+        let apart = self.classes.iter().map(of_class).max().unwrap_or(0);
+        apart.saturating_mul(self.reach(partitions)).min(product(banks()))
     }
 
     /// The subscripts that take a quotient and a remainder, since their banks change and no shift gives those.
@@ -304,7 +202,7 @@ impl Footprint {
                 Partition::Block(_) => partition.depth(self.shape[at]),
             };
             let subscripts =
-                self.classes.iter().map(|class| class.spans[at].count.min(class.accesses));
+                self.classes.iter().map(|class| class.cells.hull[at].count.min(class.accesses));
             subscripts.max().filter(|_| divisor.count_ones() > 1).unwrap_or(0)
         };
         partitions.iter().enumerate().map(along).sum()
@@ -315,7 +213,7 @@ impl Footprint {
     pub fn address_products(&self, partitions: &[Partition]) -> i64 {
         let of_class = |class: &Class| {
             let (mut rows, mut moves, mut products) = (1, false, 0);
-            for (at, (span, partition)) in class.spans.iter().zip(partitions).enumerate() {
+            for (at, (span, partition)) in class.cells.hull.iter().zip(partitions).enumerate() {
                 let depth = partition.depth(self.shape[at]);
                 if depth > 1 {
                     products += if moves && shiftable(depth) != depth { rows } else { 0 };
@@ -367,7 +265,8 @@ impl Footprint {
         }
         for at in (0..wide.len()).rev() {
             let (widest, least) = (wide[at], partitions[at].banks());
-            let cells = self.classes.iter().map(|class| class.spans[at].count.min(class.accesses));
+            let cells =
+                self.classes.iter().map(|class| class.cells.hull[at].count.min(class.accesses));
             let fewest = divided(cells.max().unwrap_or(1), self.ports * interval * least);
             let multiples =
                 (fewest..).map(|times| times * least).take_while(|&banks| banks < widest.banks());
@@ -384,181 +283,6 @@ impl Footprint {
             }
         }
         Some(wide)
-    }
-}
-
-/// One access of a band.
-struct Site<'a> {
-    array: ValueId,
-    access: Option<&'a Access>,
-    writes: bool,
-    is_stepped: bool,
-    is_guarded: bool,
-}
-
-impl Rewriter<'_> {
-    pub(super) fn traffic(
-        &self,
-        band: &Band,
-        arguments: &[ValueId],
-        single_ports: &[ValueId],
-    ) -> Vec<Traffic> {
-        let all = band.code.concat();
-        let defined = defined_values(&all);
-        let touches = self.memory.touches(&all).unwrap_or_default();
-        let mut traffic: Vec<Traffic> = Vec::new();
-        for site in self.sites_of(band) {
-            let Some(memref) = self.values[site.array].as_memref() else { continue };
-            let at = traffic.iter().position(|own| own.array == site.array).unwrap_or_else(|| {
-                let position = arguments.iter().position(|&argument| argument == site.array);
-                traffic.push(Traffic {
-                    array: site.array,
-                    argument: position.map(ArrayId::Argument),
-                    shape: memref.shape.iter().map(|size| size.unwrap_or(i64::MAX)).collect(),
-                    ports: if single_ports.contains(&site.array) { 1 } else { 2 },
-                    is_bufferable: position.is_some() && !memref.shape.is_empty(),
-                    patterns: Vec::new(),
-                });
-                traffic.len() - 1
-            });
-            traffic[at].add(band, &site, &defined);
-        }
-        for own in &mut traffic {
-            let place = self.memory.place(own.array);
-            let is_plain = self.element(own.array).is_some() && !own.shape.contains(&i64::MAX);
-            let is_written = own.is_written();
-            let is_alone = touches.iter().all(|touch| {
-                touch.place == place && self.memory.overlap(&place, &place) == Overlap::BySubscripts
-                    || !(touch.writes || is_written)
-                    || self.memory.overlap(&touch.place, &place) == Overlap::Never
-            });
-            own.is_bufferable &= is_plain
-                && is_alone
-                && own.patterns.iter().all(|pattern| pattern.terms == own.patterns[0].terms)
-                && (0..band.axes.len())
-                    .all(|axis| band.axes[axis].is_constant() || !own.moves_along(axis));
-            let is_renewed = (band.carries.iter())
-                .any(|carry| carry.flow.as_ref() == Some(&place) && carry.may_stay_in_lane(band));
-            let stored: Vec<Vec<Expr>> =
-                own.patterns.iter().filter(|own| own.writes).map(|own| own.terms.clone()).collect();
-            for pattern in &mut own.patterns {
-                pattern.is_shareable &= is_plain && !is_renewed && !stored.contains(&pattern.terms);
-                pattern.is_hidden |= is_written || !band.guard.is_empty();
-            }
-        }
-        let names: Vec<_> = traffic.iter().map(|own| self.memory.place(own.array)).collect();
-        for (own, place) in traffic.iter_mut().zip(&names) {
-            own.is_bufferable &= names.iter().filter(|name| *name == place).count() == 1;
-        }
-        traffic
-    }
-
-    fn sites_of<'b>(&self, band: &'b Band) -> Vec<Site<'b>> {
-        let mut sites = Vec::new();
-        for (section, code) in band.code.iter().enumerate() {
-            for top in code {
-                let is_stepped = section == 1;
-                let is_guarded = !is_stepped || !top.bodies().is_empty();
-                walk(from_ref(top), &mut |node: &'b Node| {
-                    let site = |array, writes| Site {
-                        array,
-                        access: node.access(),
-                        writes,
-                        is_stepped,
-                        is_guarded,
-                    };
-                    match &node.kind {
-                        Kind::Load { access, .. } => sites.push(site(access.array, false)),
-                        Kind::Store { access, .. } => sites.push(site(access.array, true)),
-                        Kind::Operation(operation) if !node.is_pure() => {
-                            let operands = operation.operands.iter().enumerate();
-                            sites.extend(operands.map(|(at, &array)| {
-                                site(array, !operation.effects.reads.contains(&at))
-                            }));
-                        }
-                        _ => {}
-                    }
-                });
-            }
-        }
-        // A lane loads and stores the cell of a sum once, wherever its code does.
-        sites.retain(|site| band.sums.iter().all(|sum| site.access != Some(&sum.cell)));
-        sites.extend(band.sums.iter().flat_map(|sum| {
-            let (array, access) = (sum.cell.array, Some(&sum.cell));
-            [false, true].map(|writes| Site {
-                array,
-                access,
-                writes,
-                is_stepped: false,
-                is_guarded: true,
-            })
-        }));
-        sites
-    }
-}
-
-impl Traffic {
-    fn add(&mut self, band: &Band, site: &Site, defined: &FxHashSet<ValueId>) {
-        let subscripts = site.access.map_or(&[][..], |access| &access.subscripts);
-        let terms: Vec<Expr> = subscripts.iter().map(|own| own.clone() - own.constant).collect();
-        let constants: Vec<i64> = subscripts.iter().map(|own| own.constant).collect();
-        let sum = band.sums.iter().position(|sum| site.access == Some(&sum.cell));
-        let is_linear = |own: &Expr| {
-            band.axes.iter().all(|axis| own.factor_of(axis.counter).is_some())
-                && own.is_affine_within(1 << 31)
-                && !own.mentions(|value| defined.contains(&value))
-        };
-        let is_regular = site.access.is_some() && subscripts.iter().all(is_linear);
-        self.is_bufferable &= is_regular;
-        let alike = self.patterns.iter_mut().find(|pattern| {
-            is_regular
-                && (pattern.writes, pattern.sum, &pattern.terms) == (site.writes, sum, &terms)
-        });
-        if let Some(pattern) = alike {
-            for (dimension, &constant) in pattern.dimensions.iter_mut().zip(&constants) {
-                let [least, greatest] = dimension.constants;
-                dimension.spacing = gcd(dimension.spacing, constant - least);
-                dimension.constants = [least.min(constant), greatest.max(constant)];
-            }
-            pattern.sites.push(constants);
-            pattern.is_stepped |= site.is_stepped;
-            pattern.is_hidden |= site.is_guarded;
-            return;
-        }
-        let dimension = |at: usize| match subscripts.get(at).filter(|own| is_linear(own)) {
-            Some(subscript) => Dimension::of(subscript, band),
-            None => Dimension { other: 1, ..Dimension::of(&Expr::default(), band) },
-        };
-        let dimensions: Vec<Dimension> = (0..self.shape.len()).map(dimension).collect();
-        let is_separable = (0..band.axes.len())
-            .all(|axis| dimensions.iter().filter(|own| own.factors[axis] != 0).count() <= 1);
-        self.patterns.push(Pattern {
-            writes: site.writes,
-            sum,
-            terms,
-            dimensions,
-            sites: vec![constants],
-            is_stepped: site.is_stepped,
-            is_shareable: is_regular && is_separable && !site.writes && sum.is_none(),
-            is_hidden: site.is_guarded,
-        });
-    }
-}
-
-impl Dimension {
-    fn of(subscript: &Expr, band: &Band) -> Self {
-        let is_axis = |atom: &Atom| band.axes.iter().any(|axis| *atom == Atom::Value(axis.counter));
-        let others = subscript.terms().iter().filter(|(atom, _)| !is_axis(atom));
-        Self {
-            factors: band
-                .axes
-                .iter()
-                .map(|axis| subscript.factor_of(axis.counter).unwrap_or(0))
-                .collect(),
-            other: others.map(|(_, factor)| *factor).fold(0, gcd),
-            constants: [subscript.constant; 2],
-            spacing: 0,
-        }
     }
 }
 

@@ -15,18 +15,21 @@
 //! | `scalars` | Gives each sum in `iter_args` a cell of its own for each point |
 //! | `align`, `band` | Puts a run of pieces in one box of loops |
 //! | `carry` | The distances of a band's dependences, and which tilings keep them |
+//! | `traffic`, `cells` | A band's accesses to an array, and the cells that they name |
 //! | `footprint` | What one iteration touches of an array, and the banks for that |
 //! | `generate`, `sums`, `copies` | The code of a tiling |
 
 mod align;
 mod band;
 mod carry;
+mod cells;
 mod copies;
 mod footprint;
 mod generate;
 mod lineup;
 mod scalars;
 mod sums;
+mod traffic;
 
 use std::collections::BTreeMap;
 
@@ -34,8 +37,9 @@ use nestfuse_program::Function;
 use serde::{Deserialize, Serialize};
 
 pub use band::{Axis, Band, Sum};
-pub use footprint::{Footprint, Traffic};
+pub use footprint::Footprint;
 pub use lineup::Lineup;
+pub use traffic::Traffic;
 
 use crate::{ArrayId, Design, Refusal, Subject};
 

@@ -20,7 +20,7 @@ use super::generate::Generator;
 /// How a step takes a sum from its cell, through a chain of one operator, back to its cell.
 pub(super) struct Fold {
     /// The first of the chain.
-    operation: Operation,
+    pub operation: Operation,
     /// It has the flags that let float operations be regrouped.
     origin: Origin,
     loaded: ValueId,

@@ -4,7 +4,10 @@
 //! fit, and often takes factors that suit the banks so far or that waste no lanes. The shares of the kinds of action
 //! were tuned on generated programs.
 
-use rand::{Rng, seq::IndexedRandom};
+use rand::{
+    Rng,
+    seq::{IndexedRandom, IteratorRandom},
+};
 
 use super::{
     guided::closing_order,
@@ -23,8 +26,11 @@ const FIRST_SHAPES: usize = 5;
 const REASONS: [f64; 3] = [1.4, 0.6, 0.6];
 /// How often one band changes; one gives up width and another takes it; and bands are joined or cut.
 const ACTIONS: [f64; 3] = [1.0, 0.15, 0.05];
-/// How often a band changes by a near factor, any factor, one that suits its banks, its interval, and a new shape.
-const CHANGES: [f64; 5] = [3.5, 1.0, 3.0, 1.0, 2.0];
+/// How often a band changes by a near factor, any factor, one that suits its banks, its interval, a new shape, and
+/// building in its constant table.
+const CHANGES: [f64; 6] = [3.5, 1.0, 3.0, 1.0, 2.0, 1.0];
+/// With its table built in, a band is tried at up to so many times its width.
+const FOLDED_GROWTH: f64 = 4.0;
 
 pub struct Proposer<'a> {
     pub space: &'a Space,
@@ -69,6 +75,20 @@ impl Proposer<'_> {
             *factors.iter().rfind(|&&factor| factor as f64 <= room).unwrap_or(&1);
     }
 
+    /// With the loops over its constant table whole, and one other to make up a greater `width`.
+    fn folded(&self, state: &State, band: usize, width: f64, random: &mut impl Rng) -> Choice {
+        let rated = &state.quotes[band].rated;
+        let (axes, folding) = (&rated.band.axes, &rated.rates.foldings[0]);
+        let factor = |at: usize| if folding.has_axis(at) { axes[at].trips } else { 1 };
+        let mut choice = Choice { factors: (0..axes.len()).map(factor).collect(), interval: 1 };
+        let others = self.space.gauge(rated).sequence.iter().filter(|&&own| !folding.has_axis(own));
+        if let Some(&axis) = others.choose(random) {
+            let copies = width * FOLDED_GROWTH.powf(random.random());
+            self.make_up(state, band, &mut choice, copies, axis);
+        }
+        choice
+    }
+
     /// A choice near the band's, with about `growth` times its width.
     fn near(&self, state: &State, band: usize, growth: f64, walker: &mut Walker) -> Choice {
         let quote = &state.quotes[band];
@@ -81,6 +101,7 @@ impl Proposer<'_> {
         let longest = if quote.rated.has_units() { LONGEST_INTERVAL } else { 1 };
         let mut kinds = CHANGES;
         kinds[3] *= f64::from(longest > 1);
+        kinds[5] *= f64::from(!quote.rated.rates.foldings.is_empty());
         let mut is_new_shape = false;
         match draw(kinds.into_iter(), random) {
             Some(0) => {
@@ -100,6 +121,7 @@ impl Proposer<'_> {
                 choice.interval = random.random_range(1..=longest);
                 is_new_shape = random.random_bool(0.5);
             }
+            Some(5) => return self.folded(state, band, width, random),
             _ => is_new_shape = true,
         }
         let copies = width * choice.interval as f64;

@@ -2,7 +2,7 @@
 
 use nestfuse_target::Resources;
 
-use crate::fill::{Space, State, rated::Rated, tariff::Units};
+use crate::fill::{Space, State, factors::copies_along, rated::Rated, tariff::Units};
 
 /// DSPs and LUTs.
 pub type Pair = [f64; 2];
@@ -88,14 +88,4 @@ impl Demand {
         };
         self.kinds.iter().enumerate().map(of_kind).reduce(f64::min).unwrap_or(0.0)
     }
-}
-
-/// The product of the factors whose bits are in `axes`.
-pub fn copies_along(factors: &[f64], axes: u32) -> f64 {
-    factors
-        .iter()
-        .enumerate()
-        .filter(|(axis, _)| axes >> axis & 1 == 1)
-        .map(|(_, own)| own)
-        .product()
 }

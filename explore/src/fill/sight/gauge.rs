@@ -164,7 +164,7 @@ fn may_unroll(rated: &Rated, axis: usize) -> bool {
             _ => 1,
         };
         let factors: Vec<i64> = band.axes.iter().enumerate().map(factor).collect();
-        let sums = if band.admits(Sums::Tree, &factors) { Sums::Tree } else { Sums::InOrder };
+        let sums = if rated.admits(Sums::Tree, &factors) { Sums::Tree } else { Sums::InOrder };
         rated.orders.iter().any(|order| band.broken(order, &factors, sums).is_none())
     };
     is_legal(false) || is_legal(true)

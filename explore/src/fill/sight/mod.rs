@@ -17,13 +17,16 @@ pub(super) use demand::marginal;
 pub(super) use gauge::Gauge;
 pub(super) use outlook::Outlook;
 pub(super) use review::Review;
-use strum::{EnumIter, IntoStaticStr};
+use strum::IntoStaticStr;
+
+use super::figures::{closely, flag, ratio, size};
+use crate::tasks;
 
 /// Of an open band: what it could be, and what it was.
 const BAND_CONTEXT: usize = outlook::CONTEXT + outlook::FORMER + review::WHOLE + review::BAND;
 
 /// The kinds of question, in the order in which they are asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Head {
     /// Which band of a design is to be made anew, and which others with it.
@@ -36,6 +39,8 @@ pub enum Head {
     Banking,
     /// The factor of one of its loops.
     Factor,
+    /// Whether the nests are to stream as tasks at all, which seams to fuse, and how tall the strips are.
+    Streaming,
 }
 
 pub struct Question {
@@ -47,6 +52,10 @@ pub struct Question {
 }
 
 impl Head {
+    /// Those that make a state of a space.
+    pub const TILING: [Self; 5] =
+        [Self::Opening, Self::Grouping, Self::Share, Self::Banking, Self::Factor];
+
     /// Of the context, and of a row.
     pub const fn widths(self) -> [usize; 2] {
         match self {
@@ -57,6 +66,7 @@ impl Head {
             Self::Share => [BAND_CONTEXT, rows::SHARE],
             Self::Banking => [BAND_CONTEXT + rows::WIDTH, rows::BANKING],
             Self::Factor => [BAND_CONTEXT + rows::WIDTH + rows::AXIS, rows::FACTOR],
+            Self::Streaming => [tasks::sight::CONTEXT, tasks::sight::ROW],
         }
     }
 }
@@ -65,24 +75,4 @@ impl Question {
     pub fn options(&self) -> usize {
         self.rows.len() / self.head.widths()[1]
     }
-}
-
-/// The logarithm of a size.
-fn size(amount: f64) -> f32 {
-    0.25 * (amount as f32).clamp(1.0, 1e12).ln()
-}
-
-/// The logarithm of a ratio, within about -2 and 2.
-fn ratio(one: f64, other: f64) -> f32 {
-    0.5 * ((one.max(1e-9) / other.max(1e-9)) as f32).clamp(0.01, 100.0).ln()
-}
-
-/// A ratio within -1 and 1, in which a few percent show.
-fn closely(one: f64, other: f64) -> f32 {
-    let gap = (one / other.max(1e-9) - 1.0).clamp(-1e3, 1e3) as f32;
-    gap / (gap.abs() + 0.06)
-}
-
-fn flag(holds: bool) -> f32 {
-    f32::from(holds)
 }

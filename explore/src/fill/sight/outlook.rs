@@ -13,7 +13,8 @@ use super::{
 };
 use crate::fill::{
     Bound, Choice, Space, State,
-    factors::{LONGEST_INTERVAL, MOST_COPIES, gcd},
+    factors::{LONGEST_INTERVAL, MOST_COPIES, copies_along, gcd},
+    folding::points,
     memory::Home,
     rated::Rated,
     space::AREA_WORTH,
@@ -27,6 +28,9 @@ const WIDTHS: [f64; 30] = [
     6.0, 3.0, 1.8, 1.25, 1.08, 1.0, 0.975, 0.94, 0.9, 0.84, 0.77, 0.69, 0.6, 0.51, 0.43, 0.35,
     0.28, 0.22, 0.17, 0.13, 0.1, 0.07, 0.05, 0.033, 0.022, 0.014, 0.008, 0.004, 0.002, 0.001,
 ];
+
+/// Further ones, over the greatest for which they are left once a constant table is built in.
+const FOLDED_WIDTHS: [f64; 5] = [1.15, 1.0, 0.87, 0.72, 0.55];
 
 /// A choice has at least this share of the next width below its own, if it can.
 const SHORTFALL: f64 = 0.7;
@@ -121,7 +125,11 @@ impl<'a> Outlook<'a> {
         outlook.anchor = outlook.greatest_width();
         let most = outlook.gauge.most;
         let widths = WIDTHS.iter().map(|share| ((outlook.anchor * share) as i64).clamp(1, most));
-        outlook.widths = widths.chain([1]).collect();
+        let folded = outlook.greatest_folded_width().into_iter();
+        let folded =
+            folded.flat_map(|own| FOLDED_WIDTHS.map(|share| ((own * share) as i64).clamp(1, most)));
+        outlook.widths = widths.chain(folded).chain([1]).collect();
+        outlook.widths.sort_unstable_by(|one, other| other.cmp(one));
         outlook.widths.dedup();
         outlook.context = outlook.described(state, band).into();
         let former = review.and_then(|review| Some((review, review.like(&state.quotes[band])?)));
@@ -190,17 +198,42 @@ impl<'a> Outlook<'a> {
         factors
     }
 
-    fn greatest_width(&self) -> f64 {
-        let fits = |width: i64| {
-            let taken = self.demand.at(&self.spread(&[], width as f64), 1.0);
-            taken[0] <= self.left[0] && taken[1] <= self.left[1]
-        };
-        let (mut fitting, mut over) = (1, self.gauge.most + 1);
+    /// What it takes if the loops over its constant table are whole, and the others have the rest of `copies` more than are
+    /// `given`. `None` if it has no such table, or that can no longer be.
+    pub(super) fn folded(&self, given: &[i64], copies: f64) -> Option<Pair> {
+        let (folding, axes) = (self.rated.rates.foldings.first()?, &self.rated.band.axes);
+        let mut factors = self.spread(given, 1.0);
+        let open = self.gauge.sequence[given.len()..].iter().copied();
+        let (whole, free): (Vec<usize>, Vec<usize>) =
+            open.partition(|&axis| folding.has_axis(axis));
+        whole.iter().for_each(|&axis| factors[axis] = axes[axis].trips as f64);
+        let spare = copies / whole.iter().map(|&axis| factors[axis]).product::<f64>();
+        free.iter().for_each(|&axis| factors[axis] = spare.powf(1.0 / free.len() as f64));
+        (spare >= 1.0 && folding.holds(axes, |at| factors[at])).then(|| {
+            let (taken, change) = (self.demand.at(&factors, 1.0), pair(folding.change));
+            [0, 1].map(|at| taken[at] + change[at] * copies_along(&factors, folding.product))
+        })
+    }
+
+    /// The greatest width from `least` up that takes no more than is left.
+    fn greatest(&self, least: i64, taken: impl Fn(f64) -> Option<Pair>) -> f64 {
+        let fits = |taken: Pair| taken[0] <= self.left[0] && taken[1] <= self.left[1];
+        let (mut fitting, mut over) = (least, self.gauge.most + 1);
         while over - fitting > 1 {
             let middle = (fitting + over) / 2;
-            *(if fits(middle) { &mut fitting } else { &mut over }) = middle;
+            *(if taken(middle as f64).is_some_and(fits) { &mut fitting } else { &mut over }) =
+                middle;
         }
         fitting as f64
+    }
+
+    fn greatest_width(&self) -> f64 {
+        self.greatest(1, |width| Some(self.demand.at(&self.spread(&[], width), 1.0)))
+    }
+
+    fn greatest_folded_width(&self) -> Option<f64> {
+        let least = points(&self.rated.band.axes, self.rated.rates.foldings.first()?.table);
+        Some(self.greatest(least as i64, |width| self.folded(&[], width)))
     }
 
     /// Over all runs, if `width` copies start in each cycle.
@@ -295,7 +328,7 @@ impl<'a> Outlook<'a> {
             axes.iter().filter(|axis| axis.is_summed).count() as f32 / 2.0,
             flag(rated.has_units()),
             size(rated.rates.step),
-            flag(rated.band.admits(Sums::Tree, &plain.tiling.factors)),
+            flag(rated.admits(Sums::Tree, &plain.tiling.factors)),
             flag(rated.is_doubtful()),
             size(plain.interval as f64),
             flag(plain.bound == Some(Bound::Recurrence)),

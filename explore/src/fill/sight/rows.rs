@@ -1,23 +1,21 @@
 //! The questions about one band, with a row of figures for each option.
 
 use super::{
-    Head, Outlook, Question, closely,
-    demand::copies_along,
-    flag,
+    Head, Outlook, Question, closely, flag,
     outlook::{Banked, Ties},
     ratio, size,
 };
 use crate::fill::{
     Choice,
-    factors::{MOST_COPIES, gcd},
+    factors::{MOST_COPIES, copies_along, gcd},
     memory::Home,
     rated::TURNAROUND,
 };
 
 /// The widths of the rows, and of what the earlier answers add to the context.
-pub const SHARE: usize = 27;
+pub const SHARE: usize = 30;
 pub const BANKING: usize = 19;
-pub const FACTOR: usize = 35;
+pub const FACTOR: usize = 38;
 pub const WIDTH: usize = 6;
 pub const AXIS: usize = 19;
 
@@ -72,6 +70,7 @@ impl Outlook<'_> {
         let [outside, local, fixed] = self.banks(&factors, 1.0);
         let holds = |own: f64| flag(own > narrower as f64 && own <= copies);
         let [least, tidy] = self.gauge.least(0, width);
+        let [folds, folded_dsps, folded_luts] = self.if_folded(&[], copies);
         [
             size(copies),
             ratio(copies, self.anchor),
@@ -100,7 +99,17 @@ impl Outlook<'_> {
             ratio(outside, self.left_banks[1]),
             ratio(local, self.left_banks[0]),
             size(fixed),
+            folds,
+            folded_dsps,
+            folded_luts,
         ]
+    }
+
+    /// Whether its constant table can still be built in, and the DSPs and the LUTs that it then takes.
+    fn if_folded(&self, given: &[i64], copies: f64) -> [f32; 3] {
+        self.folded(given, copies).map_or([0.0; 3], |taken| {
+            [1.0, closely(taken[0], self.left[0]), ratio(taken[1], self.left[1])]
+        })
     }
 
     /// 0 if the band had no choice before.
@@ -199,7 +208,9 @@ impl Outlook<'_> {
         let own = &self.rated.band.axes[axis];
         let (tiles, rest) = (own.tiles(factor), room / factor);
         let [any, tidy] = self.gauge.least(given.len() + 1, rest).map(|later| later * tiles as f64);
-        let factors = self.spread(&[given, &[factor]].concat(), rest as f64);
+        let so_far = [given, &[factor]].concat();
+        let factors = self.spread(&so_far, rest as f64);
+        let [folds, folded_dsps, folded_luts] = self.if_folded(&so_far, rest as f64);
         let taken = self.demand.at(&factors, interval as f64);
         let [outside, local, fixed] = self.banks(&factors, interval as f64);
         let [reach, their_reach, steering, as_period, as_banks, growth] =
@@ -244,6 +255,9 @@ impl Outlook<'_> {
             as_period as f32,
             as_banks as f32,
             size(growth),
+            folds,
+            folded_dsps,
+            folded_luts,
         ]
     }
 
