@@ -12,7 +12,7 @@
 use std::slice::from_ref;
 
 use nestfuse_program::{
-    Access, Branch, Condition, Expr, Kind, Loop, Node, Origin, Ranges, ValueId, negation,
+    Access, Branch, Condition, Expr, Kind, Loop, Node, Opcode, Origin, Ranges, ValueId, negation,
     remove_dead,
 };
 use rustc_hash::FxHashMap;
@@ -22,8 +22,9 @@ use super::{Rewriter, looping};
 #[derive(Clone, Default)]
 struct AtHand {
     cells: Vec<(Access, ValueId)>,
-    /// Only copies of one source operation are shared: those have the same attributes.
-    computed: FxHashMap<(Origin, Vec<ValueId>), ValueId>,
+    /// Only copies of one source operation are shared: those have the same attributes. A rewrite may give one origin
+    /// to several operations of its own making, so their opcodes count too.
+    computed: FxHashMap<(Origin, Opcode, Vec<ValueId>), ValueId>,
 }
 
 /// A list of nodes in the making.
@@ -216,7 +217,7 @@ impl Simplifier<'_, '_> {
                 let result = operation.results[0];
                 let first = *at_hand
                     .computed
-                    .entry((node.origin, operation.operands.clone()))
+                    .entry((node.origin, operation.opcode.clone(), operation.operands.clone()))
                     .or_insert(result);
                 if first != result && self.rewriter.values[first] == self.rewriter.values[result] {
                     return self.alias(result, first);

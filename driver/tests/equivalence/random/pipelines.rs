@@ -4,6 +4,7 @@ use nestfuse_driver::{Pass, Schedules};
 use nestfuse_mlir::Source;
 use nestfuse_program::{Calls, Function, Protocol, StreamQuery, Type};
 use nestfuse_verify::{Settings, Verdict, check};
+use serde_json::json;
 
 use super::{
     choices::{Choices, shrink},
@@ -37,33 +38,30 @@ impl Case {
         Self { target, rate, has_streams, program: frames::program(choices) }
     }
 
-    fn pass(&self) -> Pass {
+    fn pass(&self, pins: serde_json::Value) -> Pass {
         let interface = if self.has_streams { "stream" } else { "memory" };
         let mut pass =
             pass(&format!("target={} rate={} interface={interface}", self.target, self.rate));
-        let pins = format!(
-            r#"{{"version": 2, "objective": "latency", "target": "{}", "functions": {{"kernel": {{"streams": true}}}}}}"#,
-            self.target
-        );
-        pass.schedules = Some(Schedules::parse(&pins, pass.options.setting).unwrap());
+        let stored = json!({"version": 2, "objective": "latency", "target": self.target, "functions": {"kernel": pins}});
+        pass.schedules = Some(Schedules::parse(&stored.to_string(), pass.options.setting).unwrap());
         pass
     }
 
     fn run(&self) -> Result<Ending, String> {
-        let (pass, source) = (self.pass(), Source::text("random", &self.program));
+        let (pass, source) =
+            (self.pass(json!({"streams": true})), Source::text("random", &self.program));
         let module = raised(&source);
         let calls = Calls::summarise(&module.functions, &module.linkage, pass.options.assumption());
-        let remarks = match pass.optimise(module.function("kernel").unwrap(), &calls, false) {
-            Ok(optimised) => optimised.account.remarks,
-            Err(refusal) => return Ok(Ending::Refused(refusal.cause.to_string())),
-        };
-        let ([before, after], text) = source.load_both(&pass).map_err(|error| error.to_string())?;
-        let finding =
-            check(&before, &after, before.function("kernel").unwrap(), &Settings::default());
-        if pass.faults() > 0 || finding.verdict != Verdict::Proved {
-            return Err(format!("{} internal errors; {finding}\n{text}", pass.faults()));
+        let (remarks, rasters) =
+            match pass.optimise(module.function("kernel").unwrap(), &calls, false) {
+                Ok(optimised) => (optimised.account.remarks, optimised.design.rasters),
+                Err(refusal) => return Ok(Ending::Refused(refusal.cause.to_string())),
+            };
+        prove(&source, &pass)?;
+        // Only with memories for its ports is a raster simplified and peeled.
+        if self.target == "bambu" && !self.has_streams && !rasters.is_empty() {
+            prove(&source, &self.pass(json!({"rasters": rasters})))?;
         }
-        check_order(after.function("kernel").unwrap())?;
         let of_kind = |kind: &str| remarks.iter().find(|own| <&str>::from(own.kind) == kind);
         Ok(match (of_kind("Streamed"), of_kind("NotStreamed")) {
             (Some(_), None) => Ending::Whole,
@@ -75,6 +73,15 @@ impl Case {
         let Self { target, rate, has_streams, program } = self;
         format!("// target={target} rate={rate} streams={has_streams}\n{program}")
     }
+}
+
+fn prove(source: &Source, pass: &Pass) -> Result<(), String> {
+    let ([before, after], text) = source.load_both(pass).map_err(|error| error.to_string())?;
+    let finding = check(&before, &after, before.function("kernel").unwrap(), &Settings::default());
+    if pass.faults() > 0 || finding.verdict != Verdict::Proved {
+        return Err(format!("{} internal errors; {finding}\n{text}", pass.faults()));
+    }
+    check_order(after.function("kernel").unwrap())
 }
 
 /// The emitter's own test of each stream, where the sizes are static.
