@@ -5,6 +5,7 @@
 //! One with no source operation takes only its location from its origin. Names come from the tree.
 
 mod affine;
+mod idle;
 mod made;
 
 use melior::{
@@ -35,6 +36,7 @@ use crate::{
     tasks::{write_function_marks, write_marks},
     types::read_type,
 };
+use idle::{Idle, idle_operands};
 
 #[derive(Debug, Error)]
 pub enum WriteError {
@@ -85,6 +87,8 @@ pub fn write_function<'c>(
             origins,
             sources: before.sources,
             read,
+            idle: idle_operands(before, origins),
+            scope: Vec::new(),
             operations,
             types,
             values: &after.values,
@@ -152,6 +156,9 @@ struct Writer<'a, 'c> {
     origins: &'a [OperationRef<'c, 'c>],
     sources: &'a [Value<'c, 'c>],
     read: FxHashMap<Origin, &'a Node>,
+    idle: Idle,
+    /// The values that the next operation may use.
+    scope: Vec<ValueId>,
     /// As they were read, in the callees too.
     operations: FxHashMap<Origin, &'a Operation>,
     types: FxHashMap<Type, MlirType<'c>>,
@@ -203,6 +210,7 @@ impl<'c> Writer<'_, 'c> {
     }
 
     fn define(&mut self, id: ValueId, value: Value<'c, '_>) {
+        self.scope.push(id);
         match self.sources.get(id.0 as usize) {
             Some(&source) => self.mapping.map(source, value),
             None => drop(self.fresh.insert(id, ir::pin_value(value))),
@@ -254,7 +262,7 @@ impl<'c> Writer<'_, 'c> {
         regions: &[Vec<Block>],
     ) -> Result<()> {
         for (at, (blocks, sources)) in regions.iter().zip(blocks_of(source)).enumerate() {
-            let mut opened = Vec::new();
+            let (mut opened, outside) = (Vec::new(), self.scope.len());
             for (block, source) in blocks.iter().zip(sources) {
                 let new = self.open(
                     &block.arguments,
@@ -267,6 +275,7 @@ impl<'c> Writer<'_, 'c> {
             for (block, new) in blocks.iter().zip(opened) {
                 self.nodes(&block.nodes, &new)?;
             }
+            self.scope.truncate(outside);
         }
         Ok(())
     }
@@ -279,7 +288,7 @@ impl<'c> Writer<'_, 'c> {
         nodes: &[Node],
         yielded: Vec<ValueId>,
     ) -> Result<Region<'c>> {
-        let (region, location) = (Region::new(), self.place(origin));
+        let (region, location, outside) = (Region::new(), self.place(origin), self.scope.len());
         let block = region.append_block(self.open(arguments, std::iter::repeat(location))?);
         self.nodes(nodes, &block)?;
         block.append_operation(
@@ -287,16 +296,20 @@ impl<'c> Writer<'_, 'c> {
                 .add_operands(&self.lookup(&yielded))
                 .build()?,
         );
+        self.scope.truncate(outside);
         Ok(region)
+    }
+
+    fn is_as_read(&self, node: &Node) -> bool {
+        let mut idle = self.idle.get(&node.origin).into_iter().flatten();
+        self.read.get(&node.origin) == Some(&node) && idle.all(|own| self.scope.contains(own))
     }
 
     fn nodes(&mut self, nodes: &[Node], block: &MlirBlock<'c>) -> Result<()> {
         for node in nodes {
             let source = self.source(node.origin);
             let mut operation = match &node.kind {
-                _ if self.read.get(&node.origin) == Some(&node) => {
-                    self.mapping.clone_operation(source, true)
-                }
+                _ if self.is_as_read(node) => self.mapping.clone_operation(source, true),
                 Kind::Operation(operation) if self.stands_for(node.origin, operation) => {
                     self.copy(source, operation)?
                 }
