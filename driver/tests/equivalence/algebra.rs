@@ -149,6 +149,19 @@ fn a_difference_spreads_over_a_sum_and_is_no_sum() {
     }
 }
 
+/// An empty tree adds only its identity to the start of a sum.
+#[test]
+fn a_sum_of_constants_that_may_be_regrouped_is_folded() {
+    let before = "%k = arith.constant 1.5 : f32; %r = arith.subf %k, %a : f32";
+    for (term, verdict) in [("-0.0", Proved), ("1.0", Different)] {
+        let after = format!(
+            "%k = arith.constant 1.5 : f32; %z = arith.constant {term} : f32; \
+             %s = arith.addf %k, %z fastmath<reassoc> : f32; %r = arith.subf %s, %a : f32"
+        );
+        expect(compare(&three("f32"), "f32", [before, &after]), verdict, &[]);
+    }
+}
+
 #[test]
 fn a_promise_not_to_wrap_may_be_dropped_and_not_moved() {
     let [one, other] = groupings("addi", "i32");

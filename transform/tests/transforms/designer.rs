@@ -342,6 +342,8 @@ fn tiling(band: &Band, choices: &mut Choices) -> Tiling {
         tiling.factors[at] = choices.pick(&[1, 2, 3, 4, axis.trips.min(12)]).min(axis.trips);
     }
     tiling.sums = choices.pick(&[Sums::InOrder, Sums::Tree, Sums::Partial(2), Sums::Partial(3)]);
+    // The checker cannot follow a constant factor into another group.
+    tiling.sums = if band.multiplies_integers() { Sums::InOrder } else { tiling.sums };
     tiling.interval = choices.pick(&[None, None, Some(2), Some(3)]);
     tiling.local_sums = choices.percent(50);
     for traffic in band.traffic.iter().filter(|traffic| traffic.is_bufferable) {

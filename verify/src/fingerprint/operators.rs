@@ -209,8 +209,14 @@ impl Rule {
         let Some(third) = third.as_constant() else { return Ok(None) };
         let operands = [first, second, third];
         // Another grouping would fold other constants.
-        let folded =
-            self.primitive.fold(operands)?.filter(|_| !matches!(self.form, Form::Regrouped(_)));
+        let folded = match self.form {
+            Form::Regrouped(_) => None,
+            // Read to the letter, leave to regroup changes nothing.
+            _ if self.primitive.flags.fastmath.iter().eq(["reassoc"]) => {
+                Primitive { flags: Flags::default(), ..self.primitive.clone() }.fold(operands)?
+            }
+            _ => self.primitive.fold(operands)?,
+        };
         Ok(match folded {
             Some(bits) => Some(Print::constant(bits)),
             None => self.primitive.evaluate(operands)?.is_none().then_some(Print::POISONED),
