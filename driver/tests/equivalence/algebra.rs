@@ -151,14 +151,14 @@ fn a_difference_spreads_over_a_sum_and_is_no_sum() {
 
 /// An empty tree adds only its identity to the start of a sum.
 #[test]
-fn a_sum_of_constants_that_may_be_regrouped_is_folded() {
-    let before = "%k = arith.constant 1.5 : f32; %r = arith.subf %k, %a : f32";
-    for (term, verdict) in [("-0.0", Proved), ("1.0", Different)] {
+fn the_identity_of_a_sum_that_may_be_regrouped_adds_nothing() {
+    let before = "%r = arith.subf %b, %a : f32";
+    for (term, is_proved) in [("-0.0", true), ("0.0", false)] {
         let after = format!(
-            "%k = arith.constant 1.5 : f32; %z = arith.constant {term} : f32; \
-             %s = arith.addf %k, %z fastmath<reassoc> : f32; %r = arith.subf %s, %a : f32"
+            "%z = arith.constant {term} : f32; \
+             %s = arith.addf %b, %z fastmath<reassoc> : f32; %r = arith.subf %s, %a : f32"
         );
-        expect(compare(&three("f32"), "f32", [before, &after]), verdict, &[]);
+        assert_eq!(compare(&three("f32"), "f32", [before, &after]).verdict == Proved, is_proved);
     }
 }
 

@@ -162,6 +162,11 @@ impl Rule {
                 Form::Regrouped(operator) => {
                     float_value(bits, to) == f64::from(operator == FloatOp::MulF)
                 }
+                // All that a tree over no terms adds to a program, which then has no sum to be regrouped.
+                Form::Commuting if self.primitive.flags.fastmath.iter().eq(["reassoc"]) => {
+                    let is_product = self.primitive.operator == Operator::Float(FloatOp::MulF);
+                    bits == float_bits(if is_product { 1.0 } else { -0.0 }, to)
+                }
                 _ => false,
             })
         };
@@ -209,14 +214,8 @@ impl Rule {
         let Some(third) = third.as_constant() else { return Ok(None) };
         let operands = [first, second, third];
         // Another grouping would fold other constants.
-        let folded = match self.form {
-            Form::Regrouped(_) => None,
-            // Read to the letter, leave to regroup changes nothing.
-            _ if self.primitive.flags.fastmath.iter().eq(["reassoc"]) => {
-                Primitive { flags: Flags::default(), ..self.primitive.clone() }.fold(operands)?
-            }
-            _ => self.primitive.fold(operands)?,
-        };
+        let folded =
+            self.primitive.fold(operands)?.filter(|_| !matches!(self.form, Form::Regrouped(_)));
         Ok(match folded {
             Some(bits) => Some(Print::constant(bits)),
             None => self.primitive.evaluate(operands)?.is_none().then_some(Print::POISONED),
