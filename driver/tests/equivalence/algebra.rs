@@ -163,6 +163,20 @@ fn the_identity_of_a_sum_that_may_be_regrouped_adds_nothing() {
 }
 
 #[test]
+fn the_identity_of_a_maximum_leaves_a_sum_that_may_have_wrapped() {
+    let before = "%s = arith.addi %a, %b : i8; %r = arith.subi %s, %c : i8";
+    for (operator, constant, is_proved) in
+        [("maxsi", -128, true), ("minui", -1, true), ("maxsi", -127, false), ("minsi", -1, false)]
+    {
+        let after = format!(
+            "%k = arith.constant {constant} : i8; %s = arith.addi %a, %b : i8; \
+             %m = arith.{operator} %s, %k : i8; %r = arith.subi %m, %c : i8"
+        );
+        assert_eq!(compare(&three("i8"), "i8", [before, &after]).verdict == Proved, is_proved);
+    }
+}
+
+#[test]
 fn a_promise_not_to_wrap_may_be_dropped_and_not_moved() {
     let [one, other] = groupings("addi", "i32");
     let promising = |body: &str| body.replace(" : i32", " overflow<nsw> : i32");

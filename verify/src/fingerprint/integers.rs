@@ -61,6 +61,9 @@ pub fn arithmetic(operator: IntegerOp, width: u32, first: Term, second: Term) ->
     };
     let positive = |divisor: Term| divisor.print.as_constant().filter(|&divisor| divisor > 0);
     Some(match operator {
+        // An operand that comes through whole is not read, so what follows may wrap it as it would have.
+        MinSI | MaxSI | MinUI | MaxUI if is_outermost(operator, width, first) => second,
+        MinSI | MaxSI | MinUI | MaxUI if is_outermost(operator, width, second) => first,
         AddI => sum(first, second),
         SubI => sum(first, multiple(second, -1)),
         MulI => product(first, second),
@@ -203,6 +206,17 @@ fn magnitude(term: Term) -> Term {
 #[inline(always)]
 fn is_below(first: Term, second: Term, gap: i128) -> bool {
     first.ends().zip(second.ends()).is_some_and(|([_, most], [lowest, _])| most + gap <= lowest)
+}
+
+/// Whether `term` is the constant that a minimum or a maximum never prefers.
+fn is_outermost(operator: IntegerOp, width: u32, term: Term) -> bool {
+    let identity = match operator {
+        IntegerOp::MinSI => i64::MAX >> (64 - width),
+        IntegerOp::MaxSI => i64::MIN >> (64 - width),
+        IntegerOp::MinUI => -1,
+        _ => 0,
+    };
+    term.print.as_constant().is_some() && term.signed(width).print.as_constant() == Some(identity)
 }
 
 /// No operand is dropped for what the spans show of it: in another order they might not show that.
