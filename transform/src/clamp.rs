@@ -195,6 +195,17 @@ fn invariant_part(expr: &Expr, varying: &FxHashSet<ValueId>) -> Expr {
     invariant.fold(expr.constant.into(), |sum: Expr, term| sum + term)
 }
 
+/// The operands of the comparisons that a rewrite has made in the place of guards.
+fn newly_compared(function: &Function, written: &FxHashMap<Origin, &Node>) -> FxHashSet<ValueId> {
+    let compares = |node: &Node| matches!(node.opcode(), Some(Opcode::CompareIntegers(_)));
+    let mut operands = FxHashSet::default();
+    function.walk(&mut |node| {
+        let is_new = compares(node) && !written.get(&node.origin).is_some_and(|own| compares(own));
+        operands.extend(node.operands().into_iter().filter(|_| is_new));
+    });
+    operands
+}
+
 /// Clamps each symbol of a bound or a guard that `input` does not have, in all the nests that have changed.
 pub fn clamp_symbols(function: &mut Function, input: &Function) {
     let unbounded = UnboundedSymbols::of(input);
@@ -208,9 +219,15 @@ pub fn clamp_symbols(function: &mut Function, input: &Function) {
         written_nodes.entry(node.origin).or_insert(node);
         written_exprs.extend(control(node).into_iter().map(|expr| indices.resolve(expr)));
     });
+    let tested = newly_compared(function, &written_nodes);
+    let decides = |node: &Node| {
+        !control(node).is_empty()
+            || matches!(&node.kind, Kind::Index { result, .. } if tested.contains(result))
+    };
     let mut clamps = FxHashMap::default();
     function.walk(&mut |node| {
-        let exprs = control(node).into_iter().map(|expr| indices.resolve(expr));
+        let exprs =
+            node.exprs().into_iter().filter(|_| decides(node)).map(|expr| indices.resolve(expr));
         for expr in exprs.filter(|expr| expr.as_value().is_none() && !written_exprs.contains(expr))
         {
             expr.for_each_value(&mut |value| _ = clamps.insert(value, value));
@@ -246,7 +263,7 @@ pub fn clamp_symbols(function: &mut Function, input: &Function) {
     let nodes = function.blocks.iter_mut().flat_map(|block| &mut block.nodes);
     for nest in nodes.filter(|node| written_nodes.get(&node.origin) != Some(&&**node)) {
         walk_mut(std::slice::from_mut(nest), &mut |node| {
-            if !exempt.contains(&node.origin) && !control(node).is_empty() {
+            if !exempt.contains(&node.origin) && decides(node) {
                 node.exprs_mut().into_iter().for_each(|expr| *expr = clamped(expr));
             }
         });
