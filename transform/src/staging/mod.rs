@@ -54,6 +54,7 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
     {
         return Err(Cause::StagedOtherwise.at(function.origin));
     }
+    let was_plain = crate::tasks::check_symbols(&function).is_ok();
     // From the last, so that the numbers of the others hold.
     for staging in design.staging.iter().rev() {
         let shape = Stageable::at(&function, subject, staging.nest, staging.recast)?;
@@ -61,6 +62,9 @@ pub fn apply(subject: &Subject, design: &Design) -> Result<Function, Refusal> {
         let calls = Calls::default();
         let kernel = crate::apply(&tiled.kernel_subject(subject, &calls), &staging.kernel)?;
         tiled.replace(&mut function, kernel, staging.beat);
+    }
+    if was_plain {
+        crate::tasks::check_symbols(&function)?;
     }
     Ok(function)
 }

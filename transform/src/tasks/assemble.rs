@@ -310,7 +310,7 @@ fn store_twice(nodes: &mut Vec<Node>, array: ValueId, copy: ValueId) {
 }
 
 /// What a nest computed at the top of the function is now within a loop, where an affine map may not use it.
-fn check_symbols(function: &Function) -> Result<(), Refusal> {
+pub(crate) fn check_symbols(function: &Function) -> Result<(), Refusal> {
     let outermost = function.blocks[0].nodes.iter().flat_map(Node::results);
     let mut symbols: FxHashSet<ValueId> =
         function.arguments().iter().chain(outermost).copied().collect();

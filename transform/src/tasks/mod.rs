@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Design;
 
-pub(crate) use assemble::apply;
+pub(crate) use assemble::{apply, check_symbols};
 pub use nests::{Nest, Nests};
 pub use strip::{Strips, Window};
 pub use sweep::{End, Sweep};
