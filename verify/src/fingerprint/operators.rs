@@ -152,7 +152,7 @@ impl Rule {
     /// The operand that is also the result.
     #[inline(always)]
     fn unchanged(&self, [first, second, _]: [Term; 3]) -> Option<Term> {
-        let to = &self.primitive.to;
+        let (to, fastmath) = (&self.primitive.to, &self.primitive.flags.fastmath);
         let is_plain = self.key.is_defined();
         let is_identity = |term: Term| {
             term.print.as_constant().is_some_and(|bits| match self.form {
@@ -163,7 +163,7 @@ impl Rule {
                     float_value(bits, to) == f64::from(operator == FloatOp::MulF)
                 }
                 // All that a tree over no terms adds to a program, which then has no sum to be regrouped.
-                Form::Commuting if self.primitive.flags.fastmath.iter().eq(["reassoc"]) => {
+                Form::Commuting if to.is_float() && fastmath.iter().all(|own| own == "reassoc") => {
                     let is_product = self.primitive.operator == Operator::Float(FloatOp::MulF);
                     bits == float_bits(if is_product { 1.0 } else { -0.0 }, to)
                 }
