@@ -73,14 +73,16 @@ fn kernels_and_hazards_are_proved_when_they_fill_the_part() {
 
 #[test]
 fn the_quick_price_agrees_with_the_estimate() {
-    for (file, options) in [
-        ("large/gemm.mlir", format!("{WIDE} max-dsp=220")),
-        ("large/mm2.mlir", format!("{WIDE} max-dsp=600")),
-        ("large/bicg.mlir", format!("{WIDE} max-dsp=600 reassociate=true")),
-        ("large/separable_conv.mlir", format!("{WIDE} max-dsp=220")),
-        ("large/gemm.mlir", "fill=100".to_owned()),
-        ("large/atax.mlir", format!("{WIDE} max-dsp=220 reassociate=true")),
-        ("kernels/jacobi2d.mlir", "fill=100 partition-args=true".to_owned()),
+    for (file, options, logic_allowance) in [
+        ("large/gemm.mlir", format!("{WIDE} max-dsp=220"), 0.25),
+        ("large/mm2.mlir", format!("{WIDE} max-dsp=600"), 0.25),
+        ("large/bicg.mlir", format!("{WIDE} max-dsp=600 reassociate=true"), 0.25),
+        ("large/separable_conv.mlir", format!("{WIDE} max-dsp=220"), 0.25),
+        ("large/gemm.mlir", "fill=100".to_owned(), 0.25),
+        ("large/atax.mlir", format!("{WIDE} max-dsp=220 reassociate=true"), 0.25),
+        ("kernels/jacobi2d.mlir", "fill=100 partition-args=true".to_owned(), 0.25),
+        // The price does not see narrowing, so it is loose on the logic of narrow integers.
+        ("work/gemm_int8.mlir", "fill=100 partition-args=true".to_owned(), 0.7),
     ] {
         let trial = Trial::of(&fixture(file), &options);
         let ((design, full_cycles, full), space) = (trial.optimised(), trial.space());
@@ -89,7 +91,7 @@ fn the_quick_price_agrees_with_the_estimate() {
         let figures = [
             (cycles, full_cycles, 0.05),
             (resources.dsp, full.dsp, 0.1),
-            (resources.logic, full.logic, 0.25),
+            (resources.logic, full.logic, logic_allowance),
         ];
         for (quick, full, allowance) in figures {
             assert!((quick / full - 1.0).abs() <= allowance, "{file} {options}: {figures:?}");
